@@ -1,0 +1,1 @@
+from fedshrink.channel import Channel, DecodeError

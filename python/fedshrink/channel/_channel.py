@@ -1,0 +1,219 @@
+"""The `Channel` class."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedshrink import _checks, _core
+from fedshrink._checks import Floats
+from fedshrink.channel import _arguments
+from fedshrink.channel._arguments import LAST_STREAM, MAX_DIM, Message
+
+Method = Literal["folded", "layered"]
+
+
+def _shape(method: Method, block: int | None, dim: int) -> tuple[str, int | None, int]:
+    if not isinstance(method, str):
+        raise TypeError(f"method must be a name such as 'folded', not {method!r}")
+    size = None if block is None else _checks.integer("block", block)
+    return method, size, _checks.integer("dim", dim, most=MAX_DIM)
+
+
+def expected_bits(dim: int, snr: float, *, method: Method = "folded", block: int | None = None) -> float:
+    """The mean payload bits a coordinate, for normal x with `snr` = (signal_std / noise_std)**2.
+
+    The mutual information is 0.5 log2(1 + snr). A payload of under a byte is counted before it is
+    rounded up to one.
+
+    >>> round(expected_bits(dim=10_000, snr=15.0), 2)
+    2.35
+    """
+    return _core.expected_bits(*_shape(method, block, dim), _checks.number("snr", snr, 0, 2.0**84))
+
+
+class Channel:
+    """A codec whose error is exactly Gaussian.
+
+    For every x, `decode(encode(x, stream), stream) - x` is N(0, noise_std**2 I), and independent
+    across streams. Sender and receiver must build it from the same arguments. It holds no state
+    that a message changes, so threads may share it.
+
+    The noise is not privacy: whoever knows the seed can reproduce it.
+
+    Args:
+        dim: The length of a vector, from 1 to 2**31.
+        noise_std: The standard deviation of y - x. Like the next two, a number or one a coordinate.
+        signal_std: How far x usually lies from `center`. A wrong guess costs bits, never accuracy.
+        center: Where x usually lies.
+        seed: The key of the shared randomness, from 0 to 2**128 - 1.
+        method: "folded" takes the fewest bits, and "layered" the least time.
+        block: Coordinates searched together, 8 by default. Larger blocks save bits and cost time.
+        framed: Whether a message carries five more bytes, which reveal damage and wrong settings.
+
+    >>> channel = Channel(dim=64, noise_std=0.25, seed=7)
+    >>> x = np.linspace(-2, 2, 64)
+    >>> message = channel.encode(x, stream=3)
+    >>> len(message)
+    26
+    >>> round(float(np.std(channel.decode(message, stream=3) - x)), 1)
+    0.2
+    """
+
+    __slots__ = ("__weakref__", "_block", "_core", "_dim", "_framed", "_method", "_seed")
+
+    def __init__(
+        self,
+        dim: int,
+        noise_std: ArrayLike,
+        signal_std: ArrayLike = 1.0,
+        center: ArrayLike = 0.0,
+        *,
+        seed: int,
+        method: Method = "folded",
+        block: int | None = None,
+        framed: bool = True,
+    ) -> None:
+        _, self._block, self._dim = _shape(method, block, dim)
+        if not isinstance(framed, bool | np.bool_):
+            raise TypeError(f"framed must be True or False, not {framed!r}")
+        self._seed = _checks.integer("seed", seed, 0, 2**128 - 1)
+        self._method, self._framed = method, bool(framed)
+        named = {"noise_std": noise_std, "signal_std": signal_std, "center": center}
+        scales = [_arguments.per_coordinate(name, values, self._dim) for name, values in named.items()]
+        self._core = _core.Channel(self._dim, scales, self._seed, method, self._block, self._framed)
+
+    @classmethod
+    def for_bits(
+        cls,
+        dim: int,
+        bits: float,
+        signal_std: ArrayLike = 1.0,
+        center: ArrayLike = 0.0,
+        *,
+        seed: int,
+        method: Method = "folded",
+        block: int | None = None,
+        framed: bool = True,
+    ) -> Self:
+        """The channel whose payloads average `bits` a coordinate, for x ~ N(center, signal_std**2).
+
+        Every coordinate gets the same share, so `noise_std` is proportional to `signal_std`.
+
+        >>> round(Channel.for_bits(dim=64, bits=2.0, seed=7).noise_std, 2)
+        0.36
+        """
+        snr = _core.snr_for_bits(*_shape(method, block, dim), _checks.positive("bits", bits))
+        spread = _checks.finite_array("signal_std", signal_std)
+        _checks.require("signal_std", spread, spread > 0, "positive")
+        _arguments.per_coordinate("signal_std", spread, dim)
+        noise_std = spread / np.sqrt(snr)
+        return cls(dim, noise_std, spread, center, seed=seed, method=method, block=block, framed=framed)
+
+    def encode(self, x: ArrayLike, stream: int, *, threads: int | None = None) -> bytes:
+        """The message for one vector.
+
+        Give each message its own `stream`, from 0 to 2**64 - 1: reusing one correlates the noise.
+        A long vector is shared among `threads`, all cores by default. The bytes do not depend on it.
+        """
+        vector = _arguments.vectors("x", x)
+        if vector.shape != (self._dim,):
+            raise ValueError(f"x must have shape ({self._dim},), not {vector.shape}")
+        stream = _checks.integer("stream", stream, 0, LAST_STREAM)
+        return self._core.encode(vector, stream, _arguments.thread_count(threads))
+
+    def decode(self, message: Message, stream: int, *, threads: int | None = None) -> Floats:
+        """x plus the noise. Raises `DecodeError` if the message cannot be trusted."""
+        if type(message) is not bytes:
+            message = _arguments.message_bytes("message", message)
+        stream = _checks.integer("stream", stream, 0, LAST_STREAM)
+        y = np.empty(self._dim)
+        self._core.decode(message, stream, _arguments.thread_count(threads), y)
+        return y
+
+    def encode_batch(self, X: ArrayLike, streams: ArrayLike | None = None, threads: int | None = None) -> list[bytes]:
+        """A message for each row. Row i uses stream i, unless `streams` gives distinct others."""
+        matrix = _arguments.vectors("X", X)
+        if matrix.shape == (0,):
+            matrix = matrix.reshape(0, self._dim)
+        if matrix.ndim != 2 or matrix.shape[1] != self._dim:
+            raise ValueError(f"X must have shape (rows, {self._dim}), not {matrix.shape}")
+        numbers = _arguments.stream_array(streams, len(matrix))
+        if streams is not None:
+            _arguments.refuse_repeats(numbers)
+        return self._core.encode_batch(matrix, numbers, _arguments.thread_count(threads))
+
+    def decode_batch(self, messages: Iterable[Message], streams: ArrayLike | None = None, threads: int | None = None) -> Floats:
+        """A row for each message. Raises `DecodeError` for the first that cannot be trusted."""
+        Y, damaged = self._decode_each(messages, streams, threads)
+        if damaged:
+            row, reason = damaged[0]
+            raise _core.DecodeError(f"cannot decode messages[{row}]: {reason}")
+        return Y
+
+    def _decode_each(
+        self, messages: Iterable[Message], streams: ArrayLike | None, threads: int | None = None
+    ) -> tuple[Floats, list[tuple[int, str]]]:
+        """The rows, and the position and reason of each that holds nothing of use."""
+        listed = _arguments.message_list(messages)
+        numbers = _arguments.stream_array(streams, len(listed))
+        Y = np.empty((len(listed), self._dim))
+        return Y, self._core.decode_batch(listed, numbers, _arguments.thread_count(threads), Y)
+
+    def _scale(self, which: int) -> float | Floats:
+        values = self._core.scale(which)
+        return float(values[0]) if values.size == 1 else values
+
+    @property
+    def dim(self) -> int:
+        return self._dim
+
+    @property
+    def noise_std(self) -> float | Floats:
+        """A number if every coordinate has the same, else a copy of the array."""
+        return self._scale(0)
+
+    @property
+    def signal_std(self) -> float | Floats:
+        return self._scale(1)
+
+    @property
+    def center(self) -> float | Floats:
+        return self._scale(2)
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @property
+    def method(self) -> Method:
+        return self._method
+
+    @property
+    def block(self) -> int | None:
+        return self._block
+
+    @property
+    def framed(self) -> bool:
+        return self._framed
+
+    @property
+    def framing_bytes(self) -> int:
+        """The bytes of each message that are not payload."""
+        return _core.FRAMING_BYTES if self._framed else 0
+
+    def _settings(self) -> dict[str, Any]:
+        names = ("dim", "noise_std", "signal_std", "center", "seed", "method", "block", "framed")
+        return {name: getattr(self, name) for name in names}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **self._settings()), ()
+
+    def __repr__(self) -> str:
+        return f"Channel({', '.join(f'{name}={value!r}' for name, value in self._settings().items())})"
+
+
+# Pickles name the public path, which will not move.
+Channel.__module__ = "fedshrink"

@@ -1,0 +1,64 @@
+//! Clients' messages, a batch at a time.
+#![expect(clippy::needless_pass_by_value)]
+
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::types::PyBytes;
+
+use crate::running::to_python;
+
+type Strings<'py> = Vec<Bound<'py, PyBytes>>;
+
+#[pyclass(frozen, module = "fedshrink._core")]
+pub struct Envelope(fedshrink_core::Envelope);
+
+#[pymethods]
+impl Envelope {
+    #[new]
+    fn new(key: u128) -> Self {
+        Self(fedshrink_core::Envelope::new(key))
+    }
+
+    fn streams<'py>(&self, py: Python<'py>, clients: Vec<PyBackedStr>) -> Bound<'py, PyArray1<u64>> {
+        PyArray1::from_iter(py, clients.iter().map(|client| self.0.stream(client)))
+    }
+
+    /// `counts` is in C order, with a row for each stream.
+    fn seal<'py>(
+        &self,
+        streams: PyReadonlyArray1<'py, u64>,
+        counts: PyReadonlyArray2<u64>,
+        payloads: Strings,
+    ) -> PyResult<Strings<'py>> {
+        let rows =
+            streams.as_slice()?.iter().zip(counts.as_slice()?.chunks(counts.shape()[1])).zip(&payloads);
+        rows.map(|((&stream, counts), payload)| {
+            Ok(PyBytes::new(
+                streams.py(),
+                &self.0.seal(stream, counts, payload.as_bytes()).map_err(to_python)?,
+            ))
+        })
+        .collect()
+    }
+
+    /// Fills `counts`, and returns the payloads and the rows that cannot be trusted.
+    fn open<'py>(
+        &self,
+        streams: PyReadonlyArray1<'py, u64>,
+        messages: Strings,
+        mut counts: PyReadwriteArray2<u64>,
+    ) -> PyResult<(Strings<'py>, Vec<(usize, String)>)> {
+        let (columns, mut damaged) = (counts.shape()[1], Vec::new());
+        let rows = streams.as_slice()?.iter().zip(counts.as_slice_mut()?.chunks_mut(columns)).zip(&messages);
+        let payloads = rows.enumerate().map(|(row, ((&stream, counts), message))| {
+            let payload = self.0.open(stream, message.as_bytes(), counts).unwrap_or_else(|damage| {
+                damaged.push((row, damage.to_string()));
+                counts.fill(0);
+                &[]
+            });
+            PyBytes::new(streams.py(), payload)
+        });
+        Ok((payloads.collect(), damaged))
+    }
+}

@@ -1,0 +1,32 @@
+//! The private extension module: convert, release the GIL, call the core, map the error.
+//!
+//! The Python package checks types and shapes first. Its stub is `python/fedshrink/_core.pyi`.
+
+mod arrays;
+mod channel;
+mod envelope;
+mod running;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::channel::{Channel, expected_bits, snr_for_bits};
+    #[pymodule_export]
+    use crate::envelope::Envelope;
+    #[pymodule_export]
+    use crate::running::DecodeError;
+
+    #[pymodule_export]
+    const FRAMING_BYTES: usize = fedshrink_core::FRAMING_BYTES;
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn simd_name() -> &'static str {
+        fedshrink_core::simd_name()
+    }
+}

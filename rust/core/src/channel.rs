@@ -1,0 +1,334 @@
+//! The channel: from vectors to messages and back.
+//!
+//! A piece is one chunk of one row. Pieces are coded apart and numbered row by row, so the same
+//! tasks serve a long vector and a batch of short ones, and threads never change the bytes.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use fearless_simd::{Simd, dispatch};
+
+use crate::coins::Seed;
+use crate::error::{Damage, Error};
+use crate::frame::{self, Frame};
+use crate::method::{Coders, Method};
+use crate::partition::Partition;
+use crate::settings::{Settings, fits, misfit};
+use crate::simd;
+use crate::workers::{Watch, Workers};
+
+/// The work in one task, in the nanoseconds of [`Method::effort`]: enough to be worth a thread.
+const TASK_EFFORT: usize = 150_000;
+/// The fixed effort of a piece.
+const PIECE_EFFORT: usize = 200;
+/// Tasks encoded before their bytes are handed over, which bounds the memory held.
+const WAVE: usize = 256;
+
+/// Vectors to encode, in any storage.
+pub trait Rows: Sync {
+    /// Copies part of a row, from coordinate `start` on.
+    fn read(&self, row: usize, start: usize, out: &mut [f64]);
+}
+
+/// One vector.
+impl Rows for &[f64] {
+    fn read(&self, _: usize, start: usize, out: &mut [f64]) {
+        out.copy_from_slice(&self[start..][..out.len()]);
+    }
+}
+
+/// Byte strings, end to end.
+#[derive(Default)]
+pub struct Encoded {
+    /// The bytes. Those past the last end start a string that the next delivery continues.
+    pub bytes: Vec<u8>,
+    /// Where each string ends.
+    pub ends: Vec<usize>,
+}
+
+impl Encoded {
+    /// The strings that end here.
+    pub fn strings(&self) -> impl Iterator<Item = &[u8]> {
+        self.ends.iter().scan(0, |start, &end| Some(&self.bytes[std::mem::replace(start, end)..end]))
+    }
+}
+
+/// A thread's working memory.
+#[derive(Default)]
+struct Scratch {
+    coders: Coders,
+    x: Vec<f64>,
+    snr: Vec<f64>,
+}
+
+/// Lends the thread's scratch, which is kept because a short message costs less than allocating it.
+fn with_scratch<R>(work: impl FnOnce(&mut Scratch) -> R) -> R {
+    thread_local!(static KEPT: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
+    let mut scratch = KEPT.take().unwrap_or_default();
+    let result = work(&mut scratch);
+    KEPT.set(Some(scratch));
+    result
+}
+
+/// An exact Gaussian channel. It holds no state that a message changes.
+pub struct Channel {
+    settings: Settings,
+    seed: Seed,
+    method: Method,
+    chunks: Partition,
+    frame: Option<Frame>,
+    pieces_per_task: usize,
+}
+
+impl Channel {
+    /// # Errors
+    /// If a setting is out of range.
+    pub fn new(settings: Settings) -> Result<Self, Error> {
+        settings.check()?;
+        let method = settings.method.cheapest(settings.dim, settings.signal_share());
+        let chunks = method.chunks(settings.dim);
+        let effort = PIECE_EFFORT + chunks.largest() * method.effort(chunks.largest());
+        Ok(Self {
+            seed: Seed::new(settings.seed),
+            method,
+            chunks,
+            frame: settings.framed.then(|| Frame::new(settings.method.code().0, settings.fingerprint())),
+            pieces_per_task: TASK_EFFORT.div_ceil(effort),
+            settings,
+        })
+    }
+
+    /// The settings that made it.
+    #[must_use]
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Encodes one vector on the calling thread.
+    ///
+    /// # Errors
+    /// If `x` has the wrong length, or an entry that cannot be sent.
+    pub fn encode_one(&self, x: &[f64], stream: u64) -> Result<Vec<u8>, Error> {
+        if x.len() != self.settings.dim {
+            return Err(Error::Setting(format!(
+                "x has {} values, but dim is {}",
+                x.len(),
+                self.settings.dim
+            )));
+        }
+        let mut message = Vec::new();
+        self.encode(&x, &[stream], &Workers::default(), &mut |part| {
+            message.extend(part.bytes);
+            Ok(())
+        })?;
+        Ok(message)
+    }
+
+    /// Decodes one message on the calling thread.
+    ///
+    /// # Errors
+    /// If the message cannot be trusted.
+    pub fn decode_one(&self, message: &[u8], stream: u64) -> Result<Vec<f64>, Error> {
+        let mut y = vec![0.0; self.settings.dim];
+        match self.decode(&[message], &[stream], &Workers::default(), &mut y)?.first() {
+            Some(&(_, damage)) => Err(damage.into()),
+            None => Ok(y),
+        }
+    }
+
+    /// Encodes one row for each stream, and delivers the messages in order, a few megabytes at a time.
+    ///
+    /// # Errors
+    /// The first entry that cannot be sent, an interruption, or what `deliver` returns.
+    pub fn encode(
+        &self,
+        x: &dyn Rows,
+        streams: &[u64],
+        workers: &Workers,
+        deliver: &mut dyn FnMut(Encoded) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut tasks = self.tasks(streams.len());
+        let (mut piece, mut check) = (0, None);
+        while tasks.len() > 0 {
+            let coded = workers.map(tasks.by_ref().take(WAVE), |pieces, watch| {
+                with_scratch(|scratch| dispatch!(simd::level(), simd => self.encode_pieces(simd, x, streams, pieces, scratch, watch)))
+            })?;
+            let mut out = Encoded::default();
+            out.bytes.reserve(coded.iter().map(|task| task.bytes.len() + 8 * task.ends.len()).sum());
+            for payload in coded.iter().flat_map(Encoded::strings) {
+                let (row, chunk) = self.locate(piece);
+                let (start, last) = (out.bytes.len(), chunk + 1 == self.chunks.parts);
+                if let (Some(frame), 0) = (self.frame, chunk) {
+                    check = Some(frame.start_check(&self.seed, streams[row]));
+                    out.bytes.push(frame.header);
+                }
+                if !last {
+                    frame::put_length(&mut out.bytes, payload.len());
+                }
+                out.bytes.extend_from_slice(payload);
+                if let Some(check) = &mut check {
+                    check.update(&out.bytes[start..]);
+                }
+                if last {
+                    if let Some(check) = check.take() {
+                        out.bytes.extend_from_slice(&check.finalize().to_le_bytes());
+                    }
+                    out.ends.push(out.bytes.len());
+                }
+                piece += 1;
+            }
+            deliver(out)?;
+        }
+        Ok(())
+    }
+
+    /// Decodes messages into the rows of `y`. Lists those that cannot be trusted, whose rows
+    /// then hold nothing of use.
+    ///
+    /// # Errors
+    /// If it is interrupted.
+    ///
+    /// # Panics
+    /// Unless there is one stream and one row of `y` for each message.
+    pub fn decode(
+        &self,
+        messages: &[&[u8]],
+        streams: &[u64],
+        workers: &Workers,
+        mut y: &mut [f64],
+    ) -> Result<Vec<(usize, Damage)>, Error> {
+        assert_eq!((streams.len(), y.len()), (messages.len(), messages.len() * self.settings.dim));
+        let open = |row: usize| {
+            self.frame.map_or(Ok(messages[row]), |frame| frame.open(&self.seed, streams[row], messages[row]))
+        };
+        // A long message is opened once, here. Short ones are opened by the threads.
+        let long_rows = if self.chunks.parts > 1 { messages.len() } else { 0 };
+        let opened: Vec<_> = (0..long_rows).map(|row| frame::split(open(row)?, self.chunks.parts)).collect();
+        let payload = |row: usize, chunk: usize| match opened.get(row) {
+            Some(Ok(chunks)) => Ok(chunks[chunk]),
+            Some(Err(damage)) => Err(*damage),
+            None => open(row),
+        };
+        let tasks = self.tasks(messages.len()).map(|pieces| {
+            let length = self.offset(pieces.end) - self.offset(pieces.start);
+            (pieces, y.split_off_mut(..length).expect("y has room for every piece"))
+        });
+        let damaged = workers.map(tasks, |(pieces, y), _| {
+            Ok(with_scratch(|scratch| dispatch!(simd::level(), simd => self.decode_pieces(simd, &payload, streams, pieces, scratch, y))))
+        })?;
+        let mut damaged = damaged.concat();
+        damaged.dedup_by_key(|(row, _)| *row);
+        Ok(damaged)
+    }
+
+    fn tasks(&self, rows: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Send {
+        let (pieces, step) = (rows * self.chunks.parts, self.pieces_per_task);
+        (0..pieces).step_by(step).map(move |first| first..pieces.min(first + step))
+    }
+
+    /// A piece's row and chunk.
+    fn locate(&self, piece: usize) -> (usize, usize) {
+        (piece / self.chunks.parts, piece % self.chunks.parts)
+    }
+
+    /// Where a piece starts among the coordinates of all rows.
+    fn offset(&self, piece: usize) -> usize {
+        let (row, chunk) = self.locate(piece);
+        row * self.settings.dim + self.chunks.start(chunk)
+    }
+
+    #[inline(always)]
+    fn fill_snr(&self, chunk: usize, snr: &mut Vec<f64>) {
+        let start = self.chunks.start(chunk);
+        snr.resize(self.chunks.size(chunk), 0.0);
+        self.settings.signal_std.apply(start, snr, |_, signal| signal);
+        self.settings.noise_std.apply(start, snr, |signal, noise| (signal / noise) * (signal / noise));
+    }
+
+    /// Reads a chunk, checks it, and puts it in noise standard deviations from the centre.
+    #[inline(always)]
+    fn standardize(
+        &self,
+        rows: &dyn Rows,
+        row: usize,
+        chunk: usize,
+        Scratch { x, snr: misfits, .. }: &mut Scratch,
+    ) -> Result<(), Error> {
+        let (start, Settings { center, noise_std, .. }) = (self.chunks.start(chunk), &self.settings);
+        x.resize(self.chunks.size(chunk), 0.0);
+        rows.read(row, start, x);
+        misfits.clone_from(x);
+        noise_std.apply(start, misfits, |x, noise| if fits(x, noise) { 0.0 } else { 1.0 });
+        if misfits.iter().fold(0, |any, misfit| any | misfit.to_bits()) != 0 {
+            let first = misfits.iter().take_while(|&&misfit| misfit == 0.0).count();
+            return Err(Error::Input {
+                row,
+                coordinate: start + first,
+                problem: misfit(x[first], noise_std.at(start + first)),
+            });
+        }
+        center.apply(start, x, |x, center| x - center);
+        noise_std.apply(start, x, |x, noise| x / noise);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn encode_pieces<S: Simd>(
+        &self,
+        simd: S,
+        x: &dyn Rows,
+        streams: &[u64],
+        pieces: Range<usize>,
+        scratch: &mut Scratch,
+        _watch: &Watch,
+    ) -> Result<Encoded, Error> {
+        let mut out = Encoded::default();
+        for piece in pieces {
+            let (row, chunk) = self.locate(piece);
+            self.standardize(x, row, chunk, scratch)?;
+            self.fill_snr(chunk, &mut scratch.snr);
+            let coins = self.seed.coins(streams[row], chunk);
+            scratch.coders.encode(simd, self.method, &coins, &scratch.x, &scratch.snr, &mut out.bytes);
+            out.ends.push(out.bytes.len());
+        }
+        Ok(out)
+    }
+
+    #[inline(always)]
+    fn decode_pieces<'m, S: Simd>(
+        &self,
+        simd: S,
+        payload: &impl Fn(usize, usize) -> Result<&'m [u8], Damage>,
+        streams: &[u64],
+        pieces: Range<usize>,
+        scratch: &mut Scratch,
+        y: &mut [f64],
+    ) -> Vec<(usize, Damage)> {
+        let (mut damaged, origin) = (Vec::new(), self.offset(pieces.start));
+        for piece in pieces {
+            let (row, chunk) = self.locate(piece);
+            let y = &mut y[self.offset(piece) - origin..][..self.chunks.size(chunk)];
+            let decoded = match payload(row, chunk) {
+                Ok(payload) => {
+                    self.fill_snr(chunk, &mut scratch.snr);
+                    scratch.coders.decode(
+                        simd,
+                        self.method,
+                        &self.seed.coins(streams[row], chunk),
+                        y,
+                        &scratch.snr,
+                        payload,
+                    )
+                }
+                Err(damage) => Err(damage),
+            };
+            if let Err(damage) = decoded {
+                damaged.push((row, damage));
+                continue;
+            }
+            self.settings.noise_std.apply(self.chunks.start(chunk), y, |y, noise| y * noise);
+            self.settings.center.apply(self.chunks.start(chunk), y, |y, center| y + center);
+        }
+        damaged
+    }
+}

@@ -1,0 +1,115 @@
+//! The layered method: a dithered quantizer with a random step (Hegazy and Li, 2022).
+//!
+//! Given the step the error is uniform. A step of `2 sqrt(chi-square(3))` makes it standard normal.
+
+use std::sync::LazyLock;
+
+use fearless_simd::Simd;
+
+use crate::coding::lattice::{self, Context, CostCurve};
+use crate::coding::range::{Decoder, Encoder};
+use crate::coins::{Coins, Draw, Purpose};
+use crate::math::{cos_turns, fraction, ln, uniform};
+
+/// Coordinates handled at a time: few enough to stay in the first-level cache.
+const TILE: usize = 256;
+/// Keeps lattice points within 64 bits. A smaller step has probability 2^-59, below the
+/// resolution of the uniform draws.
+const LEAST_STEP: f64 = 1.0 / (1 << 18) as f64;
+
+/// The shared quantizers of one tile.
+pub struct Quantizers {
+    draws: [[Draw; 2]; TILE],
+    steps: [f64; TILE],
+    dithers: [f64; TILE],
+    contexts: [Context; TILE],
+    points: [f64; TILE],
+}
+
+impl Default for Quantizers {
+    fn default() -> Self {
+        Self {
+            draws: [[[0; 2]; 2]; TILE],
+            steps: [0.0; TILE],
+            dithers: [0.0; TILE],
+            contexts: [Context::default(); TILE],
+            points: [0.0; TILE],
+        }
+    }
+}
+
+/// The variance of `n + dither` that the lattice coder assumes, given the signal's in steps.
+#[inline(always)]
+fn model_variance(signal: f64) -> f64 {
+    // Rounding adds 1/12. A weak signal nearly fixes n, and a narrower law then fits better.
+    let weak = 0.55 * signal.sqrt();
+    signal + if weak < 1.0 / 12.0 { weak } else { 1.0 / 12.0 }
+}
+
+impl Quantizers {
+    #[inline(always)]
+    fn draw(&mut self, coins: &Coins, tile: usize, snr: &[f64]) {
+        let count = snr.len().min(TILE);
+        coins.fill(Purpose::Layer, (2 * TILE * tile) as u64, self.draws[..count].as_flattened_mut());
+        for (i, &snr) in snr[..count].iter().enumerate() {
+            let [[first, second], [angle, dither]] = self.draws[i];
+            // Two squared normals make an exponential; Box and Muller give the third.
+            let cosine = cos_turns(uniform(angle));
+            let squared_step = -8.0 * (ln(uniform(first)) + ln(uniform(second)) * (cosine * cosine));
+            let squared_step = squared_step.max(LEAST_STEP * LEAST_STEP);
+            self.steps[i] = squared_step.sqrt();
+            self.dithers[i] = fraction(dither >> 12);
+            self.contexts[i] = Context::new(model_variance(snr / squared_step), self.dithers[i]);
+        }
+    }
+
+    #[inline(always)]
+    pub fn encode(&mut self, coins: &Coins, x: &[f64], snr: &[f64], encoder: &mut Encoder) {
+        for (tile, (x, snr)) in x.chunks(TILE).zip(snr.chunks(TILE)).enumerate() {
+            self.draw(coins, tile, snr);
+            for (((point, x), step), dither) in
+                self.points.iter_mut().zip(x).zip(&self.steps).zip(&self.dithers)
+            {
+                *point = (x / step - dither).round_ties_even();
+            }
+            lattice::encode(encoder, &self.points[..x.len()], &self.contexts);
+        }
+    }
+
+    #[inline(always)]
+    pub fn decode<S: Simd>(
+        &mut self,
+        simd: S,
+        coins: &Coins,
+        y: &mut [f64],
+        snr: &[f64],
+        decoder: &mut Decoder,
+    ) {
+        for (tile, (y, snr)) in y.chunks_mut(TILE).zip(snr.chunks(TILE)).enumerate() {
+            self.draw(coins, tile, snr);
+            lattice::decode(simd, decoder, y, &self.contexts);
+            for ((y, step), dither) in y.iter_mut().zip(&self.steps).zip(&self.dithers) {
+                *y = step * (*y + dither);
+            }
+        }
+    }
+}
+
+/// The mean cost in bits of a typical coordinate.
+pub fn expected_bits(snr: f64) -> f64 {
+    static CURVE: LazyLock<CostCurve> = LazyLock::new(|| {
+        let below = |variance: f64, edge: f64| libm::erfc(-edge / (2.0 * variance).sqrt());
+        CostCurve::new(model_variance, |variance, point| {
+            below(variance, point + 0.5) - below(variance, point - 0.5)
+        })
+    });
+    // The trapezoid rule over the logarithm of the chi-square, whose density is smooth there.
+    let (mut total, mut mass) = (0.0, 0.0);
+    for node in -16..=8 {
+        let chi_square = libm::exp(0.4 * f64::from(node));
+        let weight = chi_square * chi_square.sqrt() * libm::exp(-chi_square / 2.0);
+        total += weight * CURVE.bits(snr / (4.0 * chi_square));
+        mass += weight;
+    }
+    total / mass
+}

@@ -1,0 +1,51 @@
+//! Exact Gaussian channel simulation.
+//!
+//! Sender and receiver share a seed. The sender holds `x` and sends a few bytes, from which the
+//! receiver gets `y = x + N(0, noise_std² I)`, for every `x`.
+//!
+//! ```
+//! use fedshrink_core::{Channel, Settings};
+//!
+//! let channel = Channel::new(Settings::new(6, 0.25, 7))?;
+//! let x = [0.5, -1.0, 0.0, 2.0, 0.1, -0.3];
+//! let message = channel.encode_one(&x, 3)?;
+//! let y = channel.decode_one(&message, 3)?;
+//! assert!(x.iter().zip(&y).all(|(x, y)| (y - x).abs() < 1.5));
+//! assert!(channel.decode_one(&message, 4).is_err());
+//! # Ok::<(), fedshrink_core::Error>(())
+//! ```
+//!
+//! Read it from the top: [`Channel`] cuts vectors into chunks and hands each, in units of the
+//! noise, to a method. The methods draw shared randomness from `coins` and write through `coding`.
+
+#[cfg(target_endian = "big")]
+compile_error!("the shared randomness is read as little-endian words");
+
+mod channel;
+mod coding;
+mod coins;
+mod envelope;
+mod error;
+mod folded;
+mod frame;
+mod gamma;
+mod layered;
+mod math;
+mod method;
+mod partition;
+mod rate;
+mod settings;
+mod simd;
+#[cfg(test)]
+mod testing;
+mod workers;
+
+pub use channel::{Channel, Encoded, Rows};
+pub use envelope::Envelope;
+pub use error::{Damage, Error};
+pub use frame::FRAMING_BYTES;
+pub use method::Method;
+pub use rate::{expected_bits, snr_for_bits};
+pub use settings::{MAX_DIM, PerCoordinate, Settings};
+pub use simd::simd_name;
+pub use workers::Workers;
