@@ -28,7 +28,9 @@ def integer(name: str, value: Any, least: int = 1, most: int = 2**63 - 1) -> int
     return whole
 
 
-def number(name: str, value: Any, least: float = -math.inf, most: float = math.inf, *, infinite: bool = False) -> float:
+def number(
+    name: str, value: Any, least: float = -math.inf, most: float = math.inf, *, infinite: bool = False
+) -> float:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
@@ -67,7 +69,8 @@ def require(name: str, values: NDArray[Any], holds: Flags, rule: str) -> None:
 def real_array(name: str, values: ArrayLike) -> NDArray[Any]:
     """An array of real numbers. One that already is such an array is not copied."""
     if type(values) is not np.ndarray and hasattr(values, "filled") and np.ma.is_masked(values):
-        require(name, np.asanyarray(values), ~np.ma.getmaskarray(values), "a number, not masked")
+        masked = np.asanyarray(values)
+        require(name, masked, ~np.ma.getmaskarray(masked), "a number, not masked")
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O" and not any(isinstance(item, str | bytes) for item in array.flat):

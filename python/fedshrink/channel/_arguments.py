@@ -14,7 +14,7 @@ LAST_STREAM = 2**64 - 1
 MAX_DIM = 2**31
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_READ_IN_PLACE = frozenset(map(np.dtype, "f8 f4 i8 i4 i2 i1 u8 u4 u2 u1".split()))
+_READ_IN_PLACE = frozenset(map(np.dtype, ["f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"]))
 
 Message = bytes | bytearray | memoryview
 
@@ -61,10 +61,12 @@ def stream_array(streams: ArrayLike | None, rows: int) -> NDArray[np.uint64]:
         raise ValueError(f"streams must have shape ({rows},), one for each row, not {array.shape}")
     if array.dtype.kind in "iu":
         _checks.require("streams", array, array >= 0, "at least 0")
-        return np.require(array, np.uint64, "CA")
+        return np.require(array, np.uint64, ["C", "A"])
     # NumPy reads a list that mixes small integers with those past 2**63 as floats.
     given = enumerate(np.asarray(streams, dtype=object))
-    return np.array([_checks.integer(f"streams[{row}]", each, 0, LAST_STREAM) for row, each in given], np.uint64)
+    return np.array(
+        [_checks.integer(f"streams[{row}]", each, 0, LAST_STREAM) for row, each in given], np.uint64
+    )
 
 
 def refuse_repeats(streams: NDArray[np.uint64]) -> None:

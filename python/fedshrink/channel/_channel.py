@@ -57,7 +57,7 @@ class Channel:
     >>> x = np.linspace(-2, 2, 64)
     >>> message = channel.encode(x, stream=3)
     >>> len(message)
-    26
+    29
     >>> round(float(np.std(channel.decode(message, stream=3) - x)), 1)
     0.2
     """
@@ -133,7 +133,9 @@ class Channel:
         self._core.decode(message, stream, _arguments.thread_count(threads), y)
         return y
 
-    def encode_batch(self, X: ArrayLike, streams: ArrayLike | None = None, threads: int | None = None) -> list[bytes]:
+    def encode_batch(
+        self, X: ArrayLike, streams: ArrayLike | None = None, threads: int | None = None
+    ) -> list[bytes]:
         """A message for each row. Row i uses stream i, unless `streams` gives distinct others."""
         matrix = _arguments.vectors("X", X)
         if matrix.shape == (0,):
@@ -145,7 +147,9 @@ class Channel:
             _arguments.refuse_repeats(numbers)
         return self._core.encode_batch(matrix, numbers, _arguments.thread_count(threads))
 
-    def decode_batch(self, messages: Iterable[Message], streams: ArrayLike | None = None, threads: int | None = None) -> Floats:
+    def decode_batch(
+        self, messages: Iterable[Message], streams: ArrayLike | None = None, threads: int | None = None
+    ) -> Floats:
         """A row for each message. Raises `DecodeError` for the first that cannot be trusted."""
         Y, damaged = self._decode_each(messages, streams, threads)
         if damaged:
@@ -213,7 +217,3 @@ class Channel:
 
     def __repr__(self) -> str:
         return f"Channel({', '.join(f'{name}={value!r}' for name, value in self._settings().items())})"
-
-
-# Pickles name the public path, which will not move.
-Channel.__module__ = "fedshrink"

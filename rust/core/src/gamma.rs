@@ -30,7 +30,7 @@ pub struct Durations {
     spans: Vec<(u32, u32)>,
     shapes: Vec<f64>,
     draws: Vec<[Draw; 2]>,
-    durations: Vec<f64>,
+    drawn: Vec<f64>,
 }
 
 impl Durations {
@@ -54,11 +54,11 @@ impl Durations {
             *draws = counters(span, 0);
         }
         coins.toss(self.draws.as_flattened_mut());
-        self.durations.resize(self.spans.len(), 0.0);
-        for ((duration, &shape), &draws) in self.durations.iter_mut().zip(&self.shapes).zip(&self.draws) {
+        self.drawn.resize(self.spans.len(), 0.0);
+        for ((duration, &shape), &draws) in self.drawn.iter_mut().zip(&self.shapes).zip(&self.draws) {
             *duration = attempt(shape, draws);
         }
-        for ((duration, &shape), &span) in self.durations.iter_mut().zip(&self.shapes).zip(&self.spans) {
+        for ((duration, &shape), &span) in self.drawn.iter_mut().zip(&self.shapes).zip(&self.spans) {
             let mut tries = 0;
             while *duration == 0.0 {
                 tries += 1;
@@ -69,7 +69,7 @@ impl Durations {
         }
         self.spans.clear();
         self.shapes.clear();
-        &self.durations
+        &self.drawn
     }
 }
 

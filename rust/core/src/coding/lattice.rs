@@ -168,10 +168,10 @@ mod tests {
         let mut encoder = Encoder::new(&mut buffer);
         encode(&mut encoder, &points, &contexts);
         encoder.finish(&mut bytes);
-        let (mut decoder, mut decoded) = (Decoder::new(&bytes), vec![0.0; points.len()]);
-        dispatch!(Level::new(), simd => decode(simd, &mut decoder, &mut decoded, &contexts));
+        let (mut decoder, mut read) = (Decoder::new(&bytes), vec![0.0; points.len()]);
+        dispatch!(Level::new(), simd => decode(simd, &mut decoder, &mut read, &contexts));
         assert_eq!(decoder.finish(), Ok(()));
-        assert_eq!(decoded, points);
+        assert_eq!(read, points);
     }
 
     #[test]

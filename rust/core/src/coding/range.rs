@@ -11,7 +11,7 @@ pub const STEP_BITS: u32 = 40;
 /// How far the window moves to bring the range back above 2^56.
 #[inline(always)]
 fn refill_bits(range: u64) -> u32 {
-    range.leading_zeros() & 56
+    range.leading_zeros() & 0b11_1000
 }
 
 /// The shortest ending all of whose continuations lie in the interval:

@@ -1,0 +1,97 @@
+"""The JSON documents that users store: a kind, a format version and checked fields."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from fedshrink import _checks
+from fedshrink._checks import Floats
+
+FORMAT = 1
+MAX_BYTES = 2**30
+
+
+def dumps(kind: str, fields: dict[str, Any]) -> str:
+    """Floats keep every bit. One that is not finite becomes null."""
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return value
+        return np.where(np.isfinite(value), value.astype(object), np.array(None)).tolist()
+
+    document = {"fedshrink": kind, "format": FORMAT} | {name: plain(value) for name, value in fields.items()}
+    return json.dumps(document, allow_nan=False)
+
+
+class Document:
+    """A stored document whose fields are checked as they are read. Every fault is a ValueError."""
+
+    def __init__(self, kind: str, text: str | bytes) -> None:
+        if not isinstance(text, str | bytes):
+            raise TypeError(f"a {kind} is read from JSON text, not from {type(text).__name__}")
+        if len(text) > MAX_BYTES:
+            raise ValueError(f"a stored {kind} may have at most {MAX_BYTES:,} bytes, not {len(text):,}")
+        try:
+            fields = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"this is not a stored {kind}: it is not JSON ({error})") from None
+        found = fields.get("fedshrink") if isinstance(fields, dict) else None
+        if found != kind:
+            raise ValueError(f"this is not a stored {kind}" + (f": it is a {found!r:.40}" if found else ""))
+        self._kind, self._fields = kind, fields
+        if (version := self.integer("format", 1)) > FORMAT:
+            raise ValueError(
+                f"this {kind} is in format {version} and this release reads format {FORMAT}: upgrade "
+                "fedshrink"
+            )
+
+    def damaged(self, problem: object) -> ValueError:
+        return ValueError(f"this stored {self._kind} is damaged: {problem!s:.200}")
+
+    def field(self, name: str) -> Any:
+        if name not in self._fields:
+            raise self.damaged(f"it has no {name!r}")
+        return self._fields[name]
+
+    def integer(self, name: str, least: int = 0, most: int = 2**63 - 1) -> int:
+        value = self.field(name)
+        try:
+            return _checks.integer(name, value, least, most)
+        except (TypeError, ValueError) as error:
+            raise self.damaged(error) from None
+
+    def choice(self, name: str, options: tuple[str, ...]) -> Any:
+        if (value := self.field(name)) not in options:
+            raise self.damaged(f"{name} is {value!r}")
+        return value
+
+    def names(self, name: str) -> tuple[str, ...]:
+        """One or more distinct strings."""
+        value = self.field(name)
+        if not (isinstance(value, list) and set(map(type, value)) == {str} and len(set(value)) == len(value)):
+            raise self.damaged(f"{name} must be a list of distinct names")
+        return tuple(value)
+
+    def array(
+        self,
+        name: str,
+        shape: tuple[int, ...] | None,
+        least: float = -1e305,
+        most: float = 1e305,
+        *,
+        null: float | None = None,
+    ) -> Floats:
+        """Numbers within limits. A null is refused, unless `null` says what it stands for."""
+        value = self.field(name)
+        try:
+            array = _checks.real_array(name, value).astype(np.float64)
+            absent = np.isnan(array) & (null is not None)
+            _checks.require(
+                name, array, absent | ((least <= array) & (array <= most)), f"from {least:g} to {most:g}"
+            )
+        except (TypeError, ValueError) as error:
+            raise self.damaged(error) from None
+        if shape is not None and array.shape != shape:
+            raise self.damaged(f"{name} must have shape {shape}, not {array.shape}")
+        return array if null is None else np.where(absent, null, array)

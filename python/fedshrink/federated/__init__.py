@@ -1,0 +1,5 @@
+"""The protocol: a plan that all parties share, clients' messages, and the server's fit."""
+
+from fedshrink.federated._plan import Plan
+
+__all__ = ["Plan"]

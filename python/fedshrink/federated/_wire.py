@@ -1,0 +1,227 @@
+"""Turns many clients' summaries into their messages, and messages back into summaries.
+
+A message holds the counts, then one channel payload: the standardised means and, after them, the
+client's evidence of the noise. All clients of a batch are handled at once.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fedshrink._checks import Flags, Floats, Integers
+from fedshrink.channel import FRAMING_BYTES, Channel, Envelope
+from fedshrink.population._records import Labels, group_sums, ranks
+from fedshrink.population._summaries import MAX_JOINT_COLUMNS, Deviations, Summaries, ratio
+
+# What a client sends of its noise: a random contrast of its records, their standard deviations,
+# nothing because the plan knows it, or its means' standard errors in place of the counts.
+Evidence = Literal["contrast", "std", "known", "se"]
+EVIDENCE = ("contrast", "std", "known", "se")
+
+# A standard error is sent to the nearest of this many steps an octave.
+_SE_STEPS = 8
+# The furthest that a value may lie from the plan's centre, in the channel's noise.
+_REACH = 2.0**42
+
+Streams = NDArray[np.uint64]
+
+
+def _mix(words: Streams) -> Streams:
+    """The SplitMix64 finaliser, which gives the same words under every NumPy."""
+    words = (words ^ words >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ words >> 27) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(words ^ words >> 31, np.uint64)
+
+
+def _contrasts(summaries: Summaries, deviations: Deviations, streams: Streams) -> Floats:
+    """A random combination of each client's records whose covariance is that of one record."""
+    owners, clients = deviations.owners, len(summaries)
+    places = ranks(owners, np.argsort(owners, kind="stable")).astype(np.uint64)
+    weights = (_mix(streams[owners] + places * np.uint64(0x9E3779B97F4A7C15)) / 2.0**64 - 0.5)[:, None]
+    seen = weights if deviations.missing is None else weights * ~deviations.missing
+    # The weights are in effect centred over the records that a column has, and given length 1.
+    length = group_sums(seen * seen, owners, clients) - ratio(
+        group_sums(seen, owners, clients) ** 2, summaries.counts
+    )
+    return ratio(group_sums(weights * deviations.rows, owners, clients), np.sqrt(np.maximum(length, 0.0)))
+
+
+def count_bits(summaries: Summaries) -> float:
+    """The mean bits a column that these clients' counts would take."""
+    counts = np.ascontiguousarray(summaries.counts, np.uint64)
+    sealed = Envelope(0).seal(np.zeros(len(counts), np.uint64), counts, [b""] * len(counts))
+    return 8 * (sum(map(len, sealed)) - FRAMING_BYTES * len(sealed)) / counts.size
+
+
+@dataclass(frozen=True, eq=False)
+class Wire:
+    """Everything that the bytes of a round depend on.
+
+    Attributes:
+        center: Where a column's means lie.
+        between_std: How far true means lie from it. With `noise_std` it sets each mean's unit.
+        noise_std: The standard deviation of one record, or a typical standard error.
+        channel_std: The channel's noise, in the unit of each number that is sent.
+        rotation: One in this many clients sends evidence. Past 32 columns every client does, for
+            one in this many columns.
+    """
+
+    columns: tuple[str, ...]
+    center: Floats
+    between_std: Floats
+    noise_std: Floats
+    channel_std: float
+    evidence: Evidence
+    rotation: int
+    seed: int
+    round: int
+
+    @cached_property
+    def key(self) -> int:
+        """The seed of the shared randomness. It changes with anything in the plan."""
+        digest = hashlib.blake2b(digest_size=16)
+        for text in (*self.columns, self.evidence):
+            digest.update(len(encoded := text.encode(errors="surrogatepass")).to_bytes(8, "little") + encoded)
+        digest.update(
+            np.concatenate([self.center, self.between_std, self.noise_std, [self.channel_std]])
+            .astype("<f8")
+            .tobytes()
+        )
+        for number in (self.rotation, self.seed, self.round):
+            digest.update(number.to_bytes(16, "little"))
+        return int.from_bytes(digest.digest(), "little")
+
+    def _channel(self, dim: int) -> Channel:
+        return Channel(dim, self.channel_std, seed=self.key, framed=False)
+
+    def _scale(self, counts: Integers) -> Floats:
+        """How far a mean of so many records is expected to lie from the centre."""
+        if self.evidence == "se":
+            return np.hypot(self.between_std, np.minimum(self._errors(counts), self.noise_std))
+        return np.sqrt(self.between_std**2 + self.noise_std**2 / np.maximum(counts, 1))
+
+    def _error_codes(self, summaries: Summaries, variance: Floats) -> Integers:
+        """0 for no mean, 1 for an exact one, then standard errors by distance from the plan's."""
+        steps = np.rint(
+            _SE_STEPS * np.log2(np.where(variance > 0, np.sqrt(variance) / self.noise_std, 1.0))
+        ).astype(np.int64)
+        return np.where(variance > 0, 2 + 2 * np.abs(steps) - (steps < 0), 1) * (summaries.counts > 0)
+
+    def _errors(self, codes: Integers) -> Floats:
+        steps = np.where(codes % 2, -1, 1) * np.minimum((codes - 1) // 2, 1000 * _SE_STEPS)
+        with np.errstate(over="ignore"):
+            return np.where(codes > 1, np.minimum(self.noise_std * np.exp2(steps / _SE_STEPS), 1e140), 0.0)
+
+    def _layouts(self, counts: Integers, streams: Streams) -> Iterator[tuple[Integers, Integers]]:
+        """Clients whose payloads have one length, and the columns that each sends evidence for."""
+        width = share = len(self.columns)
+        largest, first = counts.max(1), np.zeros(1, np.int64)
+        sends = (largest > 1) & (self.evidence in ("contrast", "std"))
+        if width <= MAX_JOINT_COLUMNS:
+            sends &= streams % np.uint64(self.rotation) == 0
+        elif self.rotation > 1:
+            share, first = -(-width // self.rotation), (streams[sends] % np.uint64(width)).astype(np.int64)
+        yield np.flatnonzero((largest > 0) & ~sends), np.empty((1, 0), np.int64)
+        yield np.flatnonzero(sends), (first[:, None] + np.arange(share)) % width
+
+    def _sends_contrast(self, counts: Integers, streams: Streams) -> Flags:
+        """A contrast has one degree of freedom, so half of the larger clients send their spread."""
+        return np.asarray((self.evidence == "contrast") & ((counts.max(1) <= 2) | (streams >> 63 == 0)))[
+            :, None
+        ]
+
+    def _evidence(self, summaries: Summaries, streams: Streams) -> Floats:
+        """Numbers that centre on 0, in the unit of one record's standard deviation."""
+        evidence = np.sqrt(summaries.sample_var) - self.noise_std
+        if self.evidence == "contrast" and summaries.deviations is not None:
+            contrasts = _contrasts(summaries, summaries.deviations, streams)
+            evidence = np.where(self._sends_contrast(summaries.counts, streams), contrasts, evidence)
+        return ratio(evidence, self.noise_std * (summaries.dof > 0))
+
+    def _refuse_misfits(self, summaries: Summaries) -> None:
+        if (self.evidence == "se") != (summaries.mean_var is not None) and summaries.counts.any():
+            raise ValueError(
+                f"this plan is {'only' if self.evidence == 'se' else 'not'} for means with standard errors"
+            )
+        silent = (summaries.counts > 1) & (summaries.dof == 0)
+        if self.evidence in ("contrast", "std") and silent.any():
+            raise ValueError("this plan needs evidence of the noise: give records, or means with sample_var")
+        if self.evidence == "contrast" and summaries.deviations is None and summaries.dof.any():
+            raise ValueError("this plan needs the client's records, to tell how its columns vary together")
+
+    def encode(self, summaries: Summaries, clients: Sequence[str]) -> list[bytes]:
+        self._refuse_misfits(summaries)
+        envelope = Envelope(self.key)
+        streams = envelope.streams(clients)
+        counts = (
+            summaries.counts
+            if summaries.mean_var is None
+            else self._error_codes(summaries, summaries.mean_var)
+        )
+        means = np.where(counts > 0, summaries.means - self.center, 0.0) / self._scale(counts)
+        evidence = self._evidence(summaries, streams)
+        if (far := np.maximum(np.abs(means), np.abs(evidence)) > _REACH * self.channel_std).any():
+            client, column = np.argwhere(far)[0]
+            raise ValueError(
+                f"column {self.columns[column]!r} of client {clients[client]!r} lies over "
+                f"{_REACH * self.channel_std:.1e} "
+                "times the plan's scale from its centre; make a plan for values of that size"
+            )
+        payloads = np.full(len(summaries), b"", dtype=object)
+        for rows, columns in self._layouts(counts, streams):
+            vectors = np.hstack([means[rows], evidence[rows[:, None], columns]])
+            payloads[rows] = np.array(
+                self._channel(vectors.shape[1]).encode_batch(vectors, streams[rows]), dtype=object
+            )
+        return envelope.seal(streams, np.ascontiguousarray(counts, np.uint64), payloads.tolist())
+
+    def decode(self, messages: Sequence[bytes], clients: Sequence[str]) -> tuple[Summaries, dict[int, str]]:
+        """The summaries, and the reason for each message that cannot be trusted, whose row is empty."""
+        envelope, width = Envelope(self.key), len(self.columns)
+        streams, codes = envelope.streams(clients), np.empty((len(messages), width), np.uint64)
+        opened, refused = envelope.open(streams, messages, codes)
+        damaged, payloads = dict(refused), np.array(opened, dtype=object)
+        counts = np.asfortranarray(codes.view(np.int64))
+        means, evidence = np.zeros(counts.shape, order="F"), np.zeros(counts.shape, order="F")
+        sent: Flags = np.zeros(counts.shape, bool, order="F")
+        for rows, columns in self._layouts(counts, streams):
+            vectors, failed = self._channel(width + columns.shape[1])._decode_each(
+                payloads[rows].tolist(), streams[rows]
+            )
+            means[rows], evidence[rows[:, None], columns], sent[rows[:, None], columns] = (
+                vectors[:, :width],
+                vectors[:, width:],
+                True,
+            )
+            for position, reason in failed:
+                row = int(rows[position])
+                damaged[row], counts[row], means[row], evidence[row] = reason, 0, 0.0, 0.0
+
+        scale, by_errors = self._scale(counts), self.evidence == "se"
+        contrast = self._sends_contrast(counts, streams)
+        dof = np.where(sent & (counts > 1), np.where(contrast, 1, counts - 1), 0)
+        evidence = (evidence + ~contrast) * (dof > 0) * self.noise_std
+        owners = np.flatnonzero(contrast)
+        summaries = Summaries(
+            Labels(pa.array(clients, pa.string()), self.columns),
+            counts=np.minimum(counts, 1) if by_errors else counts,
+            means=np.where(counts > 0, self.center + scale * means, np.nan),
+            sample_var=(evidence**2 - (self.channel_std * self.noise_std) ** 2) * (dof > 0),
+            dof=dof,
+            deviations=Deviations(evidence[owners], owners) if self.evidence == "contrast" else None,
+            mean_var=self._errors(counts) ** 2 if by_errors else None,
+            noise_var=self.noise_std**2 if self.evidence == "known" else None,
+            channel_var=(self.channel_std * scale) ** 2,
+        )
+        return summaries, damaged
+
+    def summary_numbers(self) -> int:
+        """How many numbers an uncoded summary has: counts, means, and what tells the noise."""
+        width = len(self.columns)
+        return 2 * width + {"contrast": width * (width + 1) // 2, "std": width}.get(self.evidence, 0)

@@ -1,0 +1,130 @@
+"""Personalised estimates, as arrays, as a table and in print."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
+
+from fedshrink._checks import Flags, Floats, Integers
+from fedshrink._text import Cell, Printed, Table, counted, listing, rounded
+from fedshrink.population._summaries import Summaries
+from fedshrink.population._traffic import Traffic
+
+if TYPE_CHECKING:
+    from fedshrink.population._population import Population
+
+_PRINTED_ROWS = 20
+_HEADER = ("group", "column", "n", "local", "estimate", "se", "low", "high", "flagged")
+
+
+class Estimates(Printed):
+    """Each client's estimate of its own means.
+
+    Arrays have a row for each group and a column for each column. For one client's records they
+    have one entry a column.
+
+    Attributes:
+        n: The records behind each local mean.
+        local: The client's own mean, NaN where it has no records.
+        estimate: That mean, shrunk towards the population.
+        se: The estimate's standard error, which counts the error of the population's fit.
+        flagged: True where the client lies too far out. It then keeps its local mean.
+        population: The fit. It can personalise new clients.
+    """
+
+    def __init__(self, population: "Population", summaries: Summaries, *, single: bool = False) -> None:
+        rows = 0 if single else slice(None)
+        estimate, se, flagged = population._model.shrink(summaries)
+        self.population, self._labels = population, summaries.labels
+        self.n: Integers = summaries.counts[rows]
+        self.local: Floats = summaries.means[rows]
+        self.estimate: Floats = estimate[rows]
+        self.se: Floats = se[rows]
+        self.flagged: Flags = flagged[rows]
+
+    @property
+    def groups(self) -> list[Any]:
+        """The groups' ids, in order of first appearance."""
+        return list(self._labels.groups.to_pylist())
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._labels.columns
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """The table's columns that hold no numbers."""
+        return self._labels.left_out
+
+    @property
+    def traffic(self) -> Traffic | None:
+        """The bytes sent, if the population came from messages."""
+        return self.population.traffic
+
+    @cached_property
+    def _half_width(self) -> Floats:
+        from scipy.special import stdtrit
+
+        dof, column = np.unique(np.minimum(self.population._model.noise_dof, 1e9), return_inverse=True)
+        return np.asarray(self.se * stdtrit(dof, 0.975)[column])
+
+    @property
+    def low(self) -> Floats:
+        """The lower end of the 95% interval for the client's true mean."""
+        return self.estimate - self._half_width
+
+    @property
+    def high(self) -> Floats:
+        """The upper end of that interval."""
+        return self.estimate + self._half_width
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.estimate, dtype=dtype, copy=copy)
+
+    def _long(self, rows: int) -> dict[str, pa.Array]:
+        group, column = np.divmod(np.arange(rows), len(self.columns))
+        labels = [self._labels.groups.take(group), pa.array(self.columns).take(column)]
+        numbers = [pa.array(getattr(self, name).ravel()[:rows], from_pandas=True) for name in _HEADER[2:]]
+        return dict(zip(_HEADER, labels + numbers, strict=True))
+
+    def table(self) -> Any:
+        """One row for each group and column: group, column, n, local, estimate, se, low, high, flagged.
+
+        It is a dataframe of the caller's own kind, or an Arrow table if the caller gave none.
+        """
+        return self._labels.frame(self._long(self.estimate.size))
+
+    def _table(self, most: int = _PRINTED_ROWS) -> Table:
+        shown = min(self.estimate.size, most)
+        rows: list[list[Cell]] = []
+        for group, column, n, local, estimate, se, low, high, flagged in zip(
+            *(part.to_pylist() for part in self._long(shown).values()), strict=True
+        ):
+            numbers = [
+                rounded(np.nan if value is None else value, se) for value in (local, estimate, se, low, high)
+            ]
+            rows.append([str(group), column, n, *numbers, "yes" if flagged else ""])
+        notes = (
+            [f"... and {counted(self.estimate.size - shown, 'more row')}."]
+            if shown < self.estimate.size
+            else []
+        )
+        if outliers := np.flatnonzero(np.atleast_2d(self.flagged).any(1)).tolist():
+            names = (
+                listing(self._labels.groups.take(outliers).to_pylist())
+                if self.estimate.ndim == 2
+                else "this client"
+            )
+            notes.append(f"Flagged as outliers, so not shrunk: {names}.")
+        if self.left_out:
+            notes.append(f"Left out, as they hold no numbers: {listing(self.left_out, most=50)}.")
+        if self.traffic is not None:
+            notes += ["", *str(self.traffic).splitlines()]
+        title = (
+            f"Estimates with 95% intervals for {counted(len(self._labels.groups), 'group')} and "
+            f"{counted(len(self.columns), 'column')}"
+        )
+        first = int(self.estimate.ndim == 1)
+        return Table(title, _HEADER[first:], [row[first:] for row in rows], notes, labels=2 - first)

@@ -1,0 +1,136 @@
+"""The fitted numbers, and the rule by which they shrink a client's mean."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedshrink._checks import Flags, Floats, Integers
+from fedshrink.population._covariance import RIDGE, overlap
+from fedshrink.population._noise import Noise
+from fedshrink.population._screen import Screen
+from fedshrink.population._summaries import Summaries, ratio
+
+# The small-sample factor fades for a mean this many times more variable than a typical one.
+_FADE = 4.0
+# Entries of the matrices that are inverted at a time.
+_BATCH_ENTRIES = 2**18
+
+
+@dataclass(frozen=True)
+class Joint:
+    """Covariances between columns: of clients' true means, and as correlations of the noise."""
+
+    between_cov: Floats
+    noise_corr: Floats
+    #: The variance that the error of `between_cov` adds to a fully shrunk estimate.
+    error_var: Floats
+
+
+@dataclass(frozen=True)
+class Model:
+    """True means are N(mean, between); a client sees its own through noise. One entry a column.
+
+    Attributes:
+        clients: How many the fit used.
+        typical_var: The variance of a typical client's mean about `mean`, as the server saw it.
+        between_se: The standard error of `between_var`.
+        noise_dof: The degrees of freedom behind `noise`, infinite if it was given.
+        caution: Whether moves are cut by (clients - 3) / (clients - 1), as James and Stein's are.
+    """
+
+    mean: Floats
+    between_var: Floats
+    noise: Noise | None
+    joint: Joint | None
+    screen: Screen
+    clients: Floats
+    typical_var: Floats
+    between_se: Floats
+    noise_dof: Floats
+    caution: bool
+
+    def shrink(self, summaries: Summaries) -> tuple[Floats, Floats, Flags]:
+        """Each client's estimate, its standard error, and whether the client was flagged."""
+        present, flagged = summaries.counts > 0, self.screen.flags(summaries)
+        noise = self._noise_of(summaries)
+        residuals = np.where(present, summaries.means - self.mean, 0.0)
+        total = self.between_var + noise
+        pull = np.where(present, ratio(noise, total), 1.0)
+        if self.joint is None or summaries.mean_var is not None or summaries.noise_var is not None:
+            offsets, variance = (1 - pull) * residuals, pull * self.between_var
+        else:
+            # A flagged client's cells say nothing about its empty ones.
+            counts = np.where(flagged, 0, summaries.counts)
+            offsets, variance = _joint_posterior(
+                self.joint, np.sqrt(self.typical_var), counts, residuals, noise
+            )
+            variance += pull**2 * self.joint.error_var
+        moves = np.where(present & (noise > 0), offsets - residuals, 0.0)
+        variance += self._fit_error(pull, total, moves)
+        if self.caution:
+            doubt = np.minimum(ratio(2, self.clients - 1, 1.0), 1.0)
+            moves *= 1 - doubt * np.minimum(ratio(_FADE * self.typical_var, total, 1.0), 1.0)
+        estimates = np.where(present, summaries.means + moves, self.mean + offsets)
+        np.copyto(variance, noise, where=present & ((noise == 0) | (self.clients <= 3)))
+        if flagged.any():
+            estimates[flagged] = summaries.means[flagged]
+            variance[flagged] = np.maximum(noise, ratio(summaries.sample_var, summaries.counts))[flagged]
+        return estimates, np.sqrt(variance), flagged
+
+    def _noise_of(self, summaries: Summaries) -> Floats:
+        if summaries.mean_var is not None:
+            return summaries.mean_var
+        noise = self.noise if summaries.noise_var is None else Noise.constant(summaries.noise_var)
+        if noise is not None:
+            return noise.of_means(summaries.counts)
+        if summaries.counts.any():
+            raise ValueError(
+                "this population was fitted to means with standard errors, so it cannot tell the noise of "
+                "records; pass Summaries.from_means(means, se=...)"
+            )
+        return np.zeros(summaries.counts.shape)
+
+    def _fit_error(self, pull: Floats, total: Floats, moves: Floats) -> Floats:
+        """The variance that comes from not knowing the population, after Morris (1983)."""
+        skew = 2 / np.maximum(self.clients - 3, 0.5)
+        # A spread estimated near zero is likelier to be above the estimate than below it.
+        closeness = np.exp(-ratio(self.between_var, self.between_se))
+        extra = np.maximum(skew * self.typical_var, self.between_se * closeness)
+        widened = ratio(1, total + extra)
+        wider_pull = np.where(pull == 1, 1.0, pull * total * widened)
+        mean_var = (self.typical_var + extra) / self.clients
+        return (
+            wider_pull * (pull * extra + wider_pull * mean_var)
+            + (moves * (self.between_se * widened)) ** 2 * (1 + skew) ** 2
+        )
+
+
+def _joint_posterior(
+    joint: Joint, scale: Floats, counts: Integers, residuals: Floats, noise: Floats
+) -> tuple[Floats, Floats]:
+    """The posterior mean, less the population's, and variance of each client's true means."""
+    clients, columns = counts.shape
+    scale = np.where(scale > 0, scale, 1.0)
+    between, identity = joint.between_cov / np.outer(scale, scale), np.eye(columns)
+    # Clients with the same counts share one matrix. Sorting by a hash brings them together.
+    multipliers = np.random.default_rng(0).integers(2**62, size=columns) | 1
+    keys = (counts * multipliers).sum(1)
+    order = np.argsort(keys)
+    offsets, variance = np.empty((clients, columns)), np.empty((clients, columns))
+    for start in range(0, clients, step := _BATCH_ENTRIES // columns**2):
+        rows = order[start : start + step]
+        new = np.append(True, np.diff(keys[rows]) != 0)
+        pattern, seen = np.cumsum(new) - 1, counts[rows[new]] > 0
+        own_var = noise[rows[new]] / scale**2 * seen
+        shared = np.sqrt(own_var) * overlap(counts[rows[new]])
+        within = joint.noise_corr * (shared[:, :, None] * shared[:, None, :])
+        total = (between + within) * (seen[:, :, None] & seen[:, None, :])
+        diagonal = identity.astype(bool)
+        within[:, diagonal] = own_var
+        total[:, diagonal] = np.where(seen, np.diag(between) + own_var + RIDGE, 1.0)
+        gains = (between * seen[:, None, :]) @ np.linalg.inv(total)
+        offsets[rows] = np.einsum("ikl,il->ik", gains[pattern], residuals[rows] / scale)
+        # Two forms of one variance. The first does not cancel when the noise is tiny.
+        unseen = np.diag(between) - np.einsum("ikl,kl->ik", gains, between)
+        variance[rows] = np.where(seen, np.einsum("ikl,ikl->ik", gains, within), unseen)[pattern]
+    return np.asfortranarray(offsets * scale), np.asfortranarray(np.maximum(variance, 0.0) * scale**2)

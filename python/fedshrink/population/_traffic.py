@@ -1,0 +1,47 @@
+"""The count of every byte that clients sent."""
+
+from dataclasses import dataclass
+
+from fedshrink._text import counted
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A round's upload.
+
+    Attributes:
+        pilot_bytes: The pilot's exact summaries, as float64.
+        payload_bytes: The coded counts, means and contrasts.
+        framing_bytes: Each message's header and check.
+        float32_bytes: What the coded clients' summaries would have taken as float32: a count and a
+            mean for each column, and the sums of squares or cross-products that the fit uses.
+    """
+
+    columns: int
+    pilot_clients: int
+    pilot_bytes: int
+    coded_clients: int
+    payload_bytes: int
+    framing_bytes: int
+    float32_bytes: int
+
+    @property
+    def total_bytes(self) -> int:
+        return self.pilot_bytes + self.payload_bytes + self.framing_bytes
+
+    @property
+    def payload_bits_per_column(self) -> float:
+        return 8 * self.payload_bytes / max(self.coded_clients * self.columns, 1)
+
+    def __str__(self) -> str:
+        coded = self.payload_bytes + self.framing_bytes
+        lines = [
+            f"Sent {self.total_bytes:,} bytes:",
+            f"  pilot   {self.pilot_bytes:>11,}  exact summaries of {counted(self.pilot_clients, 'client')}",
+            f"  payload {self.payload_bytes:>11,}  {counted(self.coded_clients, 'client')}, "
+            f"{self.payload_bits_per_column:.2f} bits a column with counts and contrasts",
+            f"  framing {self.framing_bytes:>11,}  {self.framing_bytes / max(coded, 1):.0%} of those "
+            "messages",
+            f"As float32 summaries, those {coded:,} message bytes would be {self.float32_bytes:,}.",
+        ]
+        return "\n".join(lines)

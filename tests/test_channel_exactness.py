@@ -1,0 +1,104 @@
+"""y - x must be N(0, noise_std**2 I) for every fixed x. Each check has a false-alarm rate near 1e-4."""
+
+import fedshrink as fs
+import numpy as np
+import pytest
+from scipy import stats
+
+ALARM = 1e-4
+# Method, block, dim and messages.
+CODECS = [
+    ("layered", None, 8, 100_000),
+    ("folded", None, 8, 100_000),
+    ("folded", 8, 13, 40_000),
+    ("folded", 12, 12, 20_000),
+    ("folded", 16, 16, 8_000),
+]
+
+
+def failures(errors):
+    """The checks that rows of independent standard normals would pass, and these do not."""
+    rows, dim = errors.shape
+    norms = (errors**2).sum(1)
+    z_scores = {
+        "mean": np.abs(errors.mean(0)).max() * np.sqrt(rows),
+        "variance": abs(errors.var() - 1) * np.sqrt(errors.size / 2),
+        "across streams": abs(np.mean(errors[1:] * errors[:-1])) * np.sqrt(errors.size),
+        "across coordinates": np.abs(np.atleast_2d(np.corrcoef(errors.T)) - np.eye(dim)).max()
+        * np.sqrt(rows),
+    }
+    p_values = {
+        name: 2 * stats.norm.sf(z) * (1 if name in ("variance", "across streams") else dim**2)
+        for name, z in z_scores.items()
+    }
+    p_values["law"] = stats.kstest(errors.ravel(), "norm").pvalue
+    p_values["block norm"] = stats.kstest(norms, "chi2", args=(dim,)).pvalue
+    p_values["block norm's tail"] = stats.binomtest(
+        int((norms > stats.chi2.isf(1e-3, dim)).sum()), rows, 1e-3
+    ).pvalue
+    for edge in (2.4, 3.0, 4.0):
+        beyond = int((np.abs(errors) > edge).sum())
+        p_values[f"tail past {edge}"] = stats.binomtest(beyond, errors.size, 2 * stats.norm.sf(edge)).pvalue
+    return [name for name, p in p_values.items() if not p > ALARM]
+
+
+def errors_at(channel, x, rows):
+    X = np.broadcast_to(x, (rows, channel.dim))
+    return (channel.decode_batch(channel.encode_batch(X)) - X) / channel.noise_std
+
+
+@pytest.mark.parametrize(("method", "block", "dim", "rows"), CODECS)
+@pytest.mark.parametrize("information", [0.1, 0.75, 10])
+@pytest.mark.parametrize("place", [0.0, 0.83, -50.0])
+def test_error_is_gaussian(method, block, dim, rows, information, place):
+    channel = fs.Channel(dim, (4**information - 1) ** -0.5, seed=dim, method=method, block=block)
+    assert failures(errors_at(channel, place * np.linspace(1, 1.3, dim), rows)) == []
+
+
+@pytest.mark.parametrize("method", ["folded", "layered"])
+def test_error_is_gaussian_along_a_long_vector_with_its_own_scales(method):
+    rng = np.random.default_rng(0)
+    noise, signal, center = np.exp(rng.normal(0, 2, (3, 400_008)))
+    x = center + signal * rng.standard_cauchy(noise.size)
+    channel = fs.Channel(x.size, noise, signal, center, seed=1, method=method)
+    errors = (channel.decode(channel.encode(x, stream=5), stream=5) - x) / noise
+    assert failures(errors.reshape(-1, 8)) == []
+    # Chunks must not repeat each other's randomness.
+    spectrum = np.abs(np.fft.rfft(errors)) ** 2
+    assert np.abs(np.fft.irfft(spectrum)[1:] / errors.size).max() < 6 / np.sqrt(errors.size)
+
+
+@pytest.mark.parametrize(
+    ("fault", "caught_by"),
+    [
+        (lambda e: e + 0.02, "mean"),
+        (lambda e: e * 1.01, "variance"),
+        (lambda e: (e + 2.4) % 4.8 - 2.4, "tail past 2.4"),  # Always the nearest lattice point.
+        (lambda e: np.clip(e, -3.9, 3.9), "tail past 4.0"),
+        (lambda e: e * np.sqrt(8 / (e**2).sum(1, keepdims=True)), "block norm"),
+        (lambda e: e + 0.01 * np.roll(e, 1, axis=0), "across streams"),
+        (lambda e: e + 0.03 * np.roll(e, 1, axis=1), "across coordinates"),
+    ],
+)
+def test_a_planted_fault_is_caught(fault, caught_by):
+    errors = errors_at(fs.Channel(8, 0.5, seed=2), 0.3, 100_000)
+    assert failures(errors) == []
+    assert caught_by in failures(fault(errors))
+
+
+@pytest.mark.parametrize("method", ["folded", "layered"])
+def test_an_outlier_costs_bits_and_is_never_clipped(method):
+    channel = fs.Channel(16, 0.01, seed=3, method=method)
+    lengths = []
+    for size in (0.0, 8.0, 1e4, -4e10):
+        x = np.full(16, size)
+        lengths.append(len(message := channel.encode(x, stream=1)))
+        assert np.abs(channel.decode(message, stream=1) - x).max() < 0.05
+    assert lengths == sorted(set(lengths))
+
+
+@pytest.mark.parametrize("method", ["folded", "layered"])
+@pytest.mark.parametrize(("noise", "signal"), [(1.0, 0.0), (1e-12, 1.0), (1e-200, 1e-199), (1e200, 1e201)])
+def test_extreme_scales(method, noise, signal):
+    channel = fs.Channel(8, noise, signal, seed=4, method=method)
+    assert failures(errors_at(channel, 0.7 * signal, 10_000)) == []
