@@ -50,7 +50,9 @@ def test_overhead_over_the_mutual_information(method, block, dim, limit, informa
 def test_for_bits_spends_its_budget(method, dim, bits):
     channel = fs.Channel.for_bits(dim, bits, signal_std=3.0, center=5.0, seed=1, method=method, framed=False)
     messages = channel.encode_batch(np.random.default_rng(2).normal(5, 3, (200_000 // dim, dim)))
-    assert 8 * np.mean([len(message) for message in messages]) / dim == pytest.approx(bits, abs=max(0.025, 0.5 / dim))
+    assert 8 * np.mean([len(message) for message in messages]) / dim == pytest.approx(
+        bits, abs=max(0.025, 0.5 / dim)
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -89,6 +91,9 @@ for method, block in [("layered", None), ("folded", None), ("folded", 13)]:
     channel = fs.Channel(x.size, np.linspace(0.01, 1, x.size), seed=3, method=method, block=block)
     message = channel.encode(x, stream=1)
     digest.update(message + channel.decode(message, stream=1).tobytes())
+channel = fs.Channel(500, np.linspace(0.01, 1, 500), 3.0, seed=3, method="paper", block=3)
+message = channel.encode(x[:500], stream=1)
+digest.update(message + channel.decode(message, stream=1).tobytes())
 print(fs.channel.simd_name(), digest.hexdigest())
 """
     runs = dict(run_python(code, FEDSHRINK_SIMD=name) for name in ("avx512", "avx2", "sse4.2", "baseline"))

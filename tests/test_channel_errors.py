@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-METHODS = ["folded", "layered"]
+METHODS = ["folded", "layered", "paper"]
 X = np.random.default_rng(0).normal(size=16)
 
 
@@ -58,7 +58,7 @@ def test_bits_out_of_range(bits):
 def test_the_first_bad_entry_is_named(method, value, words):
     data = np.zeros((3, 50_000))
     data[1, 40_000] = data[2, 5] = value
-    channel = fs.Channel(50_000, 0.25, seed=1, method=method)
+    channel = fs.Channel(50_000, 0.25, seed=1, method=method, block=1 if method == "paper" else None)
     with pytest.raises(ValueError, match=rf"X\[1, 40000\] is {words}"):
         channel.encode_batch(data, threads=2)
     with pytest.raises(ValueError, match=rf"x\[5\] is {words}"):
@@ -112,7 +112,9 @@ def test_every_flip_cut_and_extension_of_a_framed_message_is_refused(channel):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("dim", "streams"), [(1, 50), (16, 50), (17_000, 1)])
 def test_a_cut_or_extended_bare_payload_is_refused(method, dim, streams):
-    channel = fs.Channel(dim, 0.7, seed=7, method=method, framed=False)
+    channel = fs.Channel(
+        dim, 0.7, seed=7, method=method, block=2 if method == "paper" else None, framed=False
+    )
     for stream in range(streams):
         damaged = cuts_and_extensions(channel.encode(np.resize(X, dim), stream))
         _, refused = channel._decode_each(damaged, [stream] * len(damaged))

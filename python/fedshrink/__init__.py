@@ -3,16 +3,35 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from fedshrink import channel
 from fedshrink.channel import VERSION, Channel, DecodeError
 
 if TYPE_CHECKING:
-    from fedshrink import plot
+    from fedshrink import bounds, estimators, plot, reference, regret, simulation
     from fedshrink._fit import check, fit
     from fedshrink.federated import Plan
     from fedshrink.population import Population, Summaries, summarize
+    from fedshrink.simulation import simulate
 
 __version__ = VERSION
-__all__ = ["Channel", "DecodeError", "Plan", "Population", "Summaries", "check", "fit", "plot", "summarize"]
+__all__ = [
+    "Channel",
+    "DecodeError",
+    "Plan",
+    "Population",
+    "Summaries",
+    "bounds",
+    "channel",
+    "check",
+    "estimators",
+    "fit",
+    "plot",
+    "reference",
+    "regret",
+    "simulate",
+    "simulation",
+    "summarize",
+]
 
 # These load on first use, so that importing the package costs little more than NumPy.
 _HOMES = {
@@ -21,6 +40,7 @@ _HOMES = {
     "Summaries": "population",
     "check": "_fit",
     "fit": "_fit",
+    "simulate": "simulation",
     "summarize": "population",
 }
 

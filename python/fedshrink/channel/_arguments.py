@@ -78,3 +78,9 @@ def refuse_repeats(streams: NDArray[np.uint64]) -> None:
             f"streams[{first}] and streams[{second}] are both {repeated[0]}; "
             "rows that share a stream get correlated noise"
         )
+
+
+def index_list(name: str, values: Iterable[int]) -> list[int]:
+    return [
+        _checks.integer(f"{name}[{position}]", value, 1, 2**127 - 1) for position, value in enumerate(values)
+    ]

@@ -12,7 +12,7 @@ from fedshrink._checks import Floats
 from fedshrink.channel import _arguments
 from fedshrink.channel._arguments import LAST_STREAM, MAX_DIM, Message
 
-Method = Literal["folded", "layered"]
+Method = Literal["folded", "layered", "paper"]
 
 
 def _shape(method: Method, block: int | None, dim: int) -> tuple[str, int | None, int]:
@@ -26,7 +26,7 @@ def expected_bits(dim: int, snr: float, *, method: Method = "folded", block: int
     """The mean payload bits a coordinate, for normal x with `snr` = (signal_std / noise_std)**2.
 
     The mutual information is 0.5 log2(1 + snr). A payload of under a byte is counted before it is
-    rounded up to one.
+    rounded up to one. For the paper method it is good to about a quarter of a bit a block.
 
     >>> round(expected_bits(dim=10_000, snr=15.0), 2)
     2.35
@@ -49,7 +49,8 @@ class Channel:
         signal_std: How far x usually lies from `center`. A wrong guess costs bits, never accuracy.
         center: Where x usually lies.
         seed: The key of the shared randomness, from 0 to 2**128 - 1.
-        method: "folded" takes the fewest bits, and "layered" the least time.
+        method: "folded" takes the fewest bits, and "layered" the least time. "paper" is the
+            published search, which refuses an x too far out for its 127-bit index.
         block: Coordinates searched together, 8 by default. Larger blocks save bits and cost time.
         framed: Whether a message carries five more bytes, which reveal damage and wrong settings.
 
@@ -165,6 +166,23 @@ class Channel:
         numbers = _arguments.stream_array(streams, len(listed))
         Y = np.empty((len(listed), self._dim))
         return Y, self._core.decode_batch(listed, numbers, _arguments.thread_count(threads), Y)
+
+    def indices(self, message: Message, stream: int) -> list[int]:
+        """For the paper method: the index, from 1, that the encoder chose for each block."""
+        stream = _checks.integer("stream", stream, 0, LAST_STREAM)
+        return self._core.indices(_arguments.message_bytes("message", message), stream)
+
+    def candidates(self, indices: Iterable[int], stream: int) -> Floats:
+        """For the paper method: the shared candidates with these indices, one for each block.
+
+        >>> channel = Channel(dim=4, noise_std=0.1, seed=7, method="paper", block=2)
+        >>> message = channel.encode([0.5, -1.0, 0.0, 2.0], stream=0)
+        >>> y = channel.candidates(channel.indices(message, stream=0), stream=0)
+        >>> np.array_equal(y, channel.decode(message, stream=0))
+        True
+        """
+        stream = _checks.integer("stream", stream, 0, LAST_STREAM)
+        return self._core.candidates(_arguments.index_list("indices", indices), stream)
 
     def _scale(self, which: int) -> float | Floats:
         values = self._core.scale(which)

@@ -126,6 +126,15 @@ impl Channel {
         damaged.first().map_or(Ok(()), |&(_, damage)| Err(to_python(damage.into())))
     }
 
+    fn indices(&self, message: &[u8], stream: u64) -> PyResult<Vec<u128>> {
+        self.0.indices(message, stream).map_err(to_python)
+    }
+
+    #[expect(clippy::needless_pass_by_value)]
+    fn candidates<'py>(&self, py: Python<'py>, indices: Vec<u128>, stream: u64) -> PyResult<Vector<'py>> {
+        Ok(PyArray1::from_vec(py, py.detach(|| self.0.candidates(&indices, stream)).map_err(to_python)?))
+    }
+
     /// Lists the rows that cannot be trusted, with the reason.
     #[expect(clippy::needless_pass_by_value)]
     fn decode_batch(

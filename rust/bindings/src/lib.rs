@@ -6,6 +6,7 @@ mod arrays;
 mod channel;
 mod envelope;
 mod running;
+mod zipf;
 
 use pyo3::prelude::*;
 
@@ -19,6 +20,8 @@ mod _core {
     use crate::envelope::Envelope;
     #[pymodule_export]
     use crate::running::DecodeError;
+    #[pymodule_export]
+    use crate::zipf::Zipf;
 
     #[pymodule_export]
     const FRAMING_BYTES: usize = fedshrink_core::FRAMING_BYTES;

@@ -25,6 +25,8 @@ pub enum Purpose {
     Arrival = 5,
     /// The choice among the lattice's copies of a folded candidate.
     Unfold = 6,
+    /// The roots of the paper method's trees.
+    Tree = 7,
 }
 
 /// The seed, ready for use.

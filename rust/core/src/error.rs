@@ -45,3 +45,15 @@ pub enum Damage {
     )]
     Payload,
 }
+
+impl Error {
+    /// Places an error that was found within a chunk.
+    pub(crate) fn located(self, row: usize, start: usize) -> Self {
+        match self {
+            Self::Input { coordinate, problem, .. } => {
+                Self::Input { row, coordinate: start + coordinate, problem }
+            }
+            other => other,
+        }
+    }
+}

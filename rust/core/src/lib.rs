@@ -32,6 +32,7 @@ mod gamma;
 mod layered;
 mod math;
 mod method;
+mod paper;
 mod partition;
 mod rate;
 mod settings;
@@ -41,6 +42,8 @@ mod testing;
 mod workers;
 
 pub use channel::{Channel, Encoded, Rows};
+pub use coding::bits::{BitReader, BitWriter};
+pub use coding::zipf::Zipf;
 pub use envelope::Envelope;
 pub use error::{Damage, Error};
 pub use frame::FRAMING_BYTES;

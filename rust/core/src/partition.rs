@@ -25,7 +25,7 @@ impl Partition {
         self.smaller + usize::from(part < self.larger_parts)
     }
 
-    #[cfg(test)]
+    #[inline(always)]
     pub fn range(&self, part: usize) -> std::ops::Range<usize> {
         self.start(part)..self.start(part + 1)
     }

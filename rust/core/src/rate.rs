@@ -4,8 +4,6 @@ use crate::error::Error;
 use crate::method::Method;
 use crate::settings::check_dim;
 
-/// The mean bits that a payload loses by ending on a byte boundary.
-const ENDING_BITS: f64 = 4.9;
 /// The bits that give the length of each chunk but the last.
 const LENGTH_BITS: f64 = 16.0;
 /// The search range of `log2(snr)`. Its top leaves `x` 64 standard deviations of room.
@@ -17,13 +15,14 @@ const LOG_SNR: (f64, f64) = (-12.0, 72.0);
 /// Every payload takes a whole byte, so one of under a byte is counted before it is rounded up.
 ///
 /// # Errors
-/// If `dim` is out of range.
+/// If `dim` or the block is out of range.
 pub fn expected_bits(method: Method, dim: usize, snr: f64) -> Result<f64, Error> {
     check_dim(dim)?;
-    let chunks = method.chunks(dim);
-    let code = dim as f64 * method.cheapest(dim, snr / (1.0 + snr)).expected_bits(chunks.largest(), snr);
-    let ending = ENDING_BITS * ((code - 7.0) / 2.0).clamp(0.0, 1.0);
-    Ok((code + ending + (chunks.parts - 1) as f64 * (ENDING_BITS + LENGTH_BITS)) / dim as f64)
+    let codec = method.codec(dim, snr / (1.0 + snr), snr)?;
+    let chunks = codec.chunks(dim);
+    let code = dim as f64 * codec.expected_bits(chunks.largest(), snr);
+    let ending = codec.ending_bits() * ((code - 7.0) / 2.0).clamp(0.0, 1.0);
+    Ok((code + ending + (chunks.parts - 1) as f64 * (codec.ending_bits() + LENGTH_BITS)) / dim as f64)
 }
 
 /// The inverse of [`expected_bits`].

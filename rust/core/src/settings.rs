@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use crate::error::Error;
-use crate::method::Method;
+use crate::method::{Codec, Method};
+use crate::paper;
+use crate::partition::Partition;
 
 /// The longest vector.
 pub const MAX_DIM: usize = 1 << 31;
@@ -111,7 +113,7 @@ impl Settings {
         self.named().iter().fold(1, |most, (_, setting)| most.max(setting.0.len()))
     }
 
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    fn check(&self) -> Result<(), Error> {
         check_dim(self.dim)?;
         for (name, setting) in self.named() {
             if ![1, self.dim].contains(&setting.0.len()) {
@@ -148,19 +150,50 @@ impl Settings {
         Ok(())
     }
 
-    /// The mean share of `y`'s variance that is signal.
-    pub(crate) fn signal_share(&self) -> f64 {
-        let share = |coordinate| {
-            let ratio = self.signal_std.at(coordinate) / self.noise_std.at(coordinate);
-            ratio * ratio / (1.0 + ratio * ratio)
-        };
-        (0..self.distinct()).map(share).sum::<f64>() / self.distinct() as f64
+    fn snr(&self, coordinate: usize) -> f64 {
+        let ratio = self.signal_std.at(coordinate) / self.noise_std.at(coordinate);
+        ratio * ratio
+    }
+
+    /// Checks the settings, and settles what runs.
+    pub(crate) fn codec(&self) -> Result<Codec, Error> {
+        self.check()?;
+        let snrs = (0..self.distinct()).map(|coordinate| self.snr(coordinate));
+        let (shares, largest) =
+            snrs.fold((0.0, 0.0), |(sum, most), snr| (sum + snr / (1.0 + snr), snr.max(most)));
+        let codec = self.method.codec(self.dim, shares / self.distinct() as f64, largest)?;
+        if let Codec::Paper(block) = codec {
+            self.check_paper(codec.chunks(self.dim), block)?;
+        }
+        Ok(codec)
+    }
+
+    /// Refuses settings under which the paper's search could not take even `x = center`.
+    fn check_paper(&self, chunks: Partition, block: usize) -> Result<(), Error> {
+        if let Some(flat) = (0..self.distinct()).find(|&coordinate| self.snr(coordinate) < 1e-100) {
+            let problem = "must be positive for the paper method, whose search otherwise cannot stop; method='folded' allows 0";
+            return Err(self.signal_std.refuse("signal_std", flat, problem));
+        }
+        for chunk in 0..if self.distinct() > 1 { chunks.parts } else { 1 } {
+            let blocks = Partition::new(chunks.size(chunk), block);
+            for coordinates in (0..blocks.parts).map(|block| blocks.range(block)) {
+                let bits: f64 = coordinates
+                    .map(|offset| paper::information(self.snr(chunks.start(chunk) + offset)))
+                    .sum();
+                if bits > paper::MAX_BITS {
+                    return Err(Error::Setting(format!(
+                        "block={block} holds {bits:.0} bits, so its index could pass 2**127; use a smaller block, or method='folded'"
+                    )));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// A checksum of all that decoding depends on, the seed apart.
-    pub(crate) fn fingerprint(&self) -> u32 {
+    pub(crate) fn fingerprint(&self, codec: Codec) -> u32 {
         let mut hasher = crc32fast::Hasher::new();
-        hasher.update(bytemuck::bytes_of(&[self.dim as u64, self.method.code().1 as u64]));
+        hasher.update(bytemuck::bytes_of(&[self.dim as u64, codec.block() as u64]));
         for (_, setting) in self.named() {
             hasher.update(&(setting.0.len() as u64).to_le_bytes());
             hasher.update(bytemuck::cast_slice(&setting.0));

@@ -51,5 +51,5 @@ pub fn decode<S: Simd>(simd: S, decoder: &mut Decoder, size: usize) -> u64 {
 
 /// The mean cost in bits of a block's index: a fit to simulated searches, for 4 to 16 coordinates.
 pub fn expected_bits(size: f64) -> f64 {
-    1.4 + 0.425 * size - 0.004 * size * size
+    1.4 + 0.422 * size - 0.004 * size * size
 }

@@ -3,6 +3,8 @@
 //! A piece is one chunk of one row. Pieces are coded apart and numbered row by row, so the same
 //! tasks serve a long vector and a batch of short ones, and threads never change the bytes.
 
+mod indices;
+
 use std::cell::Cell;
 use std::ops::Range;
 
@@ -11,13 +13,13 @@ use fearless_simd::{Simd, dispatch};
 use crate::coins::Seed;
 use crate::error::{Damage, Error};
 use crate::frame::{self, Frame};
-use crate::method::{Coders, Method};
+use crate::method::{Codec, Coders};
 use crate::partition::Partition;
 use crate::settings::{Settings, fits, misfit};
 use crate::simd;
 use crate::workers::{Watch, Workers};
 
-/// The work in one task, in the nanoseconds of [`Method::effort`]: enough to be worth a thread.
+/// The work in one task, in the nanoseconds of [`Codec::effort`]: enough to be worth a thread.
 const TASK_EFFORT: usize = 150_000;
 /// The fixed effort of a piece.
 const PIECE_EFFORT: usize = 200;
@@ -74,7 +76,7 @@ fn with_scratch<R>(work: impl FnOnce(&mut Scratch) -> R) -> R {
 pub struct Channel {
     settings: Settings,
     seed: Seed,
-    method: Method,
+    codec: Codec,
     chunks: Partition,
     frame: Option<Frame>,
     pieces_per_task: usize,
@@ -84,15 +86,14 @@ impl Channel {
     /// # Errors
     /// If a setting is out of range.
     pub fn new(settings: Settings) -> Result<Self, Error> {
-        settings.check()?;
-        let method = settings.method.cheapest(settings.dim, settings.signal_share());
-        let chunks = method.chunks(settings.dim);
-        let effort = PIECE_EFFORT + chunks.largest() * method.effort(chunks.largest());
+        let codec = settings.codec()?;
+        let chunks = codec.chunks(settings.dim);
+        let effort = PIECE_EFFORT + chunks.largest() * codec.effort(chunks.largest());
         Ok(Self {
             seed: Seed::new(settings.seed),
-            method,
+            codec,
             chunks,
-            frame: settings.framed.then(|| Frame::new(settings.method.code().0, settings.fingerprint())),
+            frame: settings.framed.then(|| Frame::new(settings.method.number(), settings.fingerprint(codec))),
             pieces_per_task: TASK_EFFORT.div_ceil(effort),
             settings,
         })
@@ -198,9 +199,7 @@ impl Channel {
         mut y: &mut [f64],
     ) -> Result<Vec<(usize, Damage)>, Error> {
         assert_eq!((streams.len(), y.len()), (messages.len(), messages.len() * self.settings.dim));
-        let open = |row: usize| {
-            self.frame.map_or(Ok(messages[row]), |frame| frame.open(&self.seed, streams[row], messages[row]))
-        };
+        let open = |row: usize| self.open(messages[row], streams[row]);
         // A long message is opened once, here. Short ones are opened by the threads.
         let long_rows = if self.chunks.parts > 1 { messages.len() } else { 0 };
         let opened: Vec<_> = (0..long_rows).map(|row| frame::split(open(row)?, self.chunks.parts)).collect();
@@ -219,6 +218,10 @@ impl Channel {
         let mut damaged = damaged.concat();
         damaged.dedup_by_key(|(row, _)| *row);
         Ok(damaged)
+    }
+
+    fn open<'m>(&self, message: &'m [u8], stream: u64) -> Result<&'m [u8], Damage> {
+        self.frame.map_or(Ok(message), |frame| frame.open(&self.seed, stream, message))
     }
 
     fn tasks(&self, rows: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Send {
@@ -272,6 +275,13 @@ impl Channel {
         Ok(())
     }
 
+    /// Undoes [`Self::standardize`].
+    #[inline(always)]
+    fn restore(&self, chunk: usize, y: &mut [f64]) {
+        self.settings.noise_std.apply(self.chunks.start(chunk), y, |y, noise| y * noise);
+        self.settings.center.apply(self.chunks.start(chunk), y, |y, center| y + center);
+    }
+
     #[inline(always)]
     fn encode_pieces<S: Simd>(
         &self,
@@ -280,7 +290,7 @@ impl Channel {
         streams: &[u64],
         pieces: Range<usize>,
         scratch: &mut Scratch,
-        _watch: &Watch,
+        watch: &Watch,
     ) -> Result<Encoded, Error> {
         let mut out = Encoded::default();
         for piece in pieces {
@@ -288,7 +298,16 @@ impl Channel {
             self.standardize(x, row, chunk, scratch)?;
             self.fill_snr(chunk, &mut scratch.snr);
             let coins = self.seed.coins(streams[row], chunk);
-            scratch.coders.encode(simd, self.method, &coins, &scratch.x, &scratch.snr, &mut out.bytes);
+            let coded = scratch.coders.encode(
+                simd,
+                self.codec,
+                &coins,
+                &scratch.x,
+                &scratch.snr,
+                watch,
+                &mut out.bytes,
+            );
+            coded.map_err(|error| error.located(row, self.chunks.start(chunk)))?;
             out.ends.push(out.bytes.len());
         }
         Ok(out)
@@ -313,7 +332,7 @@ impl Channel {
                     self.fill_snr(chunk, &mut scratch.snr);
                     scratch.coders.decode(
                         simd,
-                        self.method,
+                        self.codec,
                         &self.seed.coins(streams[row], chunk),
                         y,
                         &scratch.snr,
@@ -326,8 +345,7 @@ impl Channel {
                 damaged.push((row, damage));
                 continue;
             }
-            self.settings.noise_std.apply(self.chunks.start(chunk), y, |y, noise| y * noise);
-            self.settings.center.apply(self.chunks.start(chunk), y, |y, center| y + center);
+            self.restore(chunk, y);
         }
         damaged
     }

@@ -1,0 +1,24 @@
+"""One-dimensional solvers, on SciPy's. It is loaded on first use, as it takes longer than most commands."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+
+def root(function: Callable[[float], float], low: float, high: float, tolerance: float = 1e-14) -> float:
+    """The zero of a function that changes sign between two points."""
+    from scipy import optimize
+
+    return float(optimize.brentq(function, low, high, xtol=1e-300, rtol=tolerance, maxiter=2000))
+
+
+def maximum(function: Callable[[float], float], low: float, high: float, points: int = 25) -> float:
+    """The largest value found on a grid, refined between the best point's neighbours."""
+    from scipy import optimize
+
+    grid = np.linspace(low, high, points)
+    values = [function(point) for point in grid]
+    best = int(np.argmax(values))
+    around = grid[max(best - 1, 0)], grid[min(best + 1, points - 1)]
+    refined = optimize.minimize_scalar(lambda x: -function(x), bounds=around, options={"xatol": 1e-9})
+    return float(max(values[best], -refined.fun))

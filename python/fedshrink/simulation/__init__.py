@@ -1,0 +1,17 @@
+"""The paper's model, its two schemes through real bytes, and Monte Carlo."""
+
+from fedshrink.simulation._schemes import OwnSampleScheme, PaperScheme, Scheme, plan_bits, plan_scheme
+from fedshrink.simulation._setting import Setting
+from fedshrink.simulation._simulate import Simulation, simulate, sweep
+
+__all__ = [
+    "OwnSampleScheme",
+    "PaperScheme",
+    "Scheme",
+    "Setting",
+    "Simulation",
+    "plan_bits",
+    "plan_scheme",
+    "simulate",
+    "sweep",
+]

@@ -1,0 +1,92 @@
+"""The paper's model, with values for its parameters."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import TypedDict
+
+import numpy as np
+
+from fedshrink import _checks, bounds
+from fedshrink._checks import Floats
+
+# A trial holds about ten arrays of this many floats.
+MAX_CELLS = 10**8
+
+
+class Sizes(TypedDict):
+    users: int
+    dim: int
+    noise_var: float
+    population_var: float
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Each of m `users` has n `samples` in d coordinates. mu is D (+1, -1, ...), on the ball's edge.
+
+    Attributes:
+        sample_var: sigma_o**2, the variance of one sample about its user's true mean.
+        population_var: sigma**2, the variance of true means about mu.
+        max_population_var: S**2, the most that the schemes must allow for. By default the truth.
+        radius: D, in |mu|**2 <= dim * D**2.
+    """
+
+    users: int
+    samples: int
+    dim: int
+    _: KW_ONLY
+    sample_var: float = 1.0
+    population_var: float = 1.0
+    max_population_var: float | None = None
+    radius: float = 1.0
+
+    def __post_init__(self) -> None:
+        for name in ("users", "samples", "dim"):
+            object.__setattr__(
+                self,
+                name,
+                _checks.integer(name, getattr(self, name), most=MAX_CELLS if name == "dim" else 10**12),
+            )
+        _checks.positive("sample_var", self.sample_var)
+        _checks.positive("radius", self.radius, 1e140)
+        _checks.number("population_var", self.population_var, 0)
+        if self.max_population_var is not None:
+            _checks.number("max_population_var", self.max_population_var, self.population_var)
+
+    @property
+    def noise_var(self) -> float:
+        """The variance of a user's mean about its true mean."""
+        return self.sample_var / self.samples
+
+    @property
+    def mean(self) -> Floats:
+        return np.resize([self.radius, -self.radius], self.dim).astype(np.float64)
+
+    @property
+    def sizes(self) -> Sizes:
+        """The arguments that every regret and bound takes."""
+        return Sizes(
+            users=self.users, dim=self.dim, noise_var=self.noise_var, population_var=self.population_var
+        )
+
+    @property
+    def signal_var(self) -> float:
+        """The mean square of a coordinate of x that an encoder must allow for, since it does not know mu."""
+        return self.noise_var + self.radius**2 + (self.max_population_var or self.population_var)
+
+    def paper(self) -> bounds.PaperParameters:
+        return bounds.paper_parameters(
+            **self.sizes, max_population_var=self.max_population_var, radius=self.radius
+        )
+
+    def lower_bound(self, bits: float) -> bounds.Bound:
+        """No scheme with this many payload bits a coordinate has less regret over the whole ball."""
+        return bounds.personalized_regret(**self.sizes, bits=bits * self.dim, radius=self.radius)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """Each user's mean of its samples, which is all that any estimator needs of them."""
+        if self.users * self.dim > MAX_CELLS:
+            raise ValueError(
+                f"a simulation may have at most {MAX_CELLS:,} users times coordinates, not "
+                f"{self.users * self.dim:,}"
+            )
+        return rng.normal(self.mean, np.sqrt(self.population_var + self.noise_var), (self.users, self.dim))

@@ -1,0 +1,244 @@
+//! The argmin of the Poisson functional representation, by branch and bound.
+//!
+//! Up to a constant, a candidate's log score is `ln T + Σ weight (y - target)²`. Octave `j` ends a
+//! Gamma(`2^j`) time after the one before; one of its candidates arrives then, and the others
+//! uniformly in between. A box is pruned when its octave's start and its distance to the target
+//! together reach the best score.
+
+use std::f64::consts::LOG2_E;
+
+use super::MAX_BLOCK;
+use super::tree::{self, Node, Tree};
+use crate::coins::Coins;
+use crate::error::Error;
+use crate::gamma::Durations;
+use crate::math::{ln, uniform};
+use crate::workers::Watch;
+
+const OCTAVES: usize = 127;
+
+/// A step that is still to be taken.
+enum Step {
+    /// Search the far half of a box, whose least cost is `cost`, of which `share` is on this axis.
+    Far {
+        node: Node,
+        cost: f64,
+        share: f64,
+    },
+    Done,
+}
+
+/// What it takes to come back up one level.
+struct Level {
+    axis: usize,
+    interval: u32,
+    share: f64,
+    next: Step,
+}
+
+/// Working memory, kept between blocks.
+#[derive(Default)]
+pub struct Search {
+    tree: Tree,
+    durations: Durations,
+    /// When each octave starts.
+    starts: Vec<f64>,
+    path: Vec<Level>,
+    size: usize,
+    target: [f64; MAX_BLOCK],
+    weights: [f64; MAX_BLOCK],
+    /// The least cost of the current box, axis by axis.
+    shares: [f64; MAX_BLOCK],
+    best_score: f64,
+    best_index: u128,
+    leaves: u32,
+}
+
+/// `log2` of the largest ratio of the target's density to the proposal's. The search ends near
+/// that octave.
+#[inline(always)]
+pub fn peak_bits(x: &[f64], snr: &[f64]) -> f64 {
+    x.iter().zip(snr).map(|(x, snr)| ln(1.0 + snr) + x * x / snr).sum::<f64>() * (LOG2_E / 2.0)
+}
+
+impl Search {
+    /// The winner's number, or `None` if it might be 2^127 or more.
+    #[inline(always)]
+    pub fn run(
+        &mut self,
+        coins: &Coins,
+        block: usize,
+        x: &[f64],
+        snr: &[f64],
+        watch: &Watch,
+    ) -> Result<Option<u128>, Error> {
+        // The stopping time is the peak ratio times an exponential, which passes 64 once in 1e27.
+        let peak = peak_bits(x, snr);
+        if peak > super::MAX_BITS {
+            return Ok(None);
+        }
+        self.tree.reset(snr);
+        (self.size, self.shares, self.best_score) = (x.len(), [0.0; MAX_BLOCK], f64::INFINITY);
+        for (axis, (x, snr)) in x.iter().zip(snr).enumerate() {
+            (self.target[axis], self.weights[axis]) = (x * (1.0 + snr).sqrt() / snr, snr / 2.0);
+        }
+        self.starts.clear();
+        self.starts.push(0.0);
+
+        // Starting at the winner's likeliest octave gives a good bound for all the others.
+        let likeliest = (peak - 0.72 * x.len() as f64).max(0.0) as usize;
+        for turn in 0..OCTAVES {
+            let octave = if turn <= likeliest { likeliest - turn } else { turn };
+            if octave + 1 >= self.starts.len() {
+                self.draw_times(coins, block, (octave + 1).next_multiple_of(8).min(OCTAVES));
+            }
+            let earliest = ln(self.starts[octave.max(1)]);
+            if turn > likeliest && earliest >= self.best_score {
+                return Ok(Some(self.best_index));
+            }
+            self.search_octave(coins, block, octave, earliest, watch)?;
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn draw_times(&mut self, coins: &Coins, block: usize, octaves: usize) {
+        let known = self.starts.len() - 1;
+        for octave in known..octaves {
+            self.durations.request(block, octave, f64::from_bits((1023 + octave as u64) << 52));
+        }
+        let mut time = self.starts[known];
+        for duration in self.durations.draw(coins) {
+            time += duration;
+            self.starts.push(time);
+        }
+    }
+
+    /// Depth first, the target's half first. `earliest` is the log of the octave's first possible time.
+    #[inline(always)]
+    fn search_octave(
+        &mut self,
+        coins: &Coins,
+        block: usize,
+        octave: usize,
+        earliest: f64,
+        watch: &Watch,
+    ) -> Result<(), Error> {
+        let (mut node, last) = tree::octave(coins, block, octave);
+        let mut cost = earliest;
+        self.path.clear();
+        loop {
+            while node.count > 1 && cost < self.best_score {
+                let (axis, halves) = (self.tree.widest(), node.split(coins));
+                let gap = self.target[axis] - self.tree.interval(axis).median;
+                let near = usize::from(gap > 0.0);
+                let (kept, share) = (self.shares[axis], self.weights[axis] * gap * gap);
+                let next = Step::Far { node: halves[1 - near], cost: cost - kept + share, share };
+                self.path.push(Level { axis, interval: self.tree.descend(axis, near), share: kept, next });
+                node = halves[near];
+            }
+            if node.count == 1 && cost < self.best_score {
+                self.score(coins, node, octave, node.first == last, cost, earliest);
+                self.leaves = self.leaves.wrapping_add(1);
+                if self.leaves.is_multiple_of(1024) {
+                    watch.check()?;
+                }
+            }
+            let Some(far) = self.backtrack() else { return Ok(()) };
+            (node, cost) = far;
+        }
+    }
+
+    /// Moves the box to the nearest far half that could still hold the winner.
+    #[inline(always)]
+    fn backtrack(&mut self) -> Option<(Node, f64)> {
+        loop {
+            let level = self.path.last_mut()?;
+            let axis = level.axis;
+            self.tree.enter(axis, level.interval);
+            if let Step::Far { node, cost, share } = std::mem::replace(&mut level.next, Step::Done)
+                && node.count > 0
+                && cost < self.best_score
+            {
+                self.tree.descend(axis, usize::from(self.target[axis] <= self.tree.interval(axis).median));
+                self.shares[axis] = share;
+                return Some((node, cost));
+            }
+            self.shares[axis] = level.share;
+            self.path.pop();
+        }
+    }
+
+    /// Scores a lone candidate, and gives up as soon as it cannot win.
+    #[inline(always)]
+    fn score(&mut self, coins: &Coins, node: Node, octave: usize, last: bool, mut cost: f64, earliest: f64) {
+        let words = node.words(coins, self.size);
+        for axis in 0..self.size {
+            let gap = self.tree.coordinate(axis, words[axis + 1]) - self.target[axis];
+            cost += self.weights[axis] * gap * gap - self.shares[axis];
+            if cost >= self.best_score {
+                return;
+            }
+        }
+        let (start, end) = (self.starts[octave], self.starts[octave + 1]);
+        let score = cost - earliest + ln(if last { end } else { start + (end - start) * uniform(words[0]) });
+        if score < self.best_score {
+            (self.best_score, self.best_index) = (score, node.first);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::coins::Seed;
+    use crate::testing::words;
+    use crate::workers::Workers;
+
+    /// Scores every candidate by the paper's own formula, as the decoder would rebuild it.
+    fn exhaustive(coins: &Coins, block: usize, x: &[f64], snr: &[f64]) -> u128 {
+        let (mut tree, mut durations, mut start, mut best) =
+            (Tree::default(), Durations::default(), 0.0, (f64::INFINITY, 0));
+        for octave in 0.. {
+            durations.request(block, octave, (octave as f64).exp2());
+            let (duration, last) = (durations.draw(coins)[0], tree::octave(coins, block, octave).1);
+            for index in 1 << octave..2 << octave {
+                let words = tree.locate(coins, block, index, snr);
+                let time = start + duration * if index == last { 1.0 } else { uniform(words[0]) };
+                let proposal_over_target = (0..x.len()).map(|axis| {
+                    let (y, std) = (tree.coordinate(axis, words[axis + 1]), (1.0 + snr[axis]).sqrt());
+                    (((y * std - x[axis]).powi(2) - y * y) / 2.0).exp() / std
+                });
+                let score = time * proposal_over_target.product::<f64>();
+                if score < best.0 {
+                    best = (score, index);
+                }
+            }
+            start += duration;
+            if start > best.0 * peak_bits(x, snr).exp2() {
+                break;
+            }
+        }
+        best.1
+    }
+
+    #[test]
+    fn pruning_never_changes_the_winner() {
+        let (seed, mut search) = (Seed::new(2), Search::default());
+        let coins = seed.coins(0, 0);
+        for (block, words) in words(24_000).chunks(16).enumerate() {
+            let size = [1, 2, 3, 5, 8][block % 5];
+            let snr: Vec<f64> =
+                words[..size].iter().map(|&word| (uniform(word) * 16.0 / size as f64).exp2() - 0.9).collect();
+            let x: Vec<f64> = words[8..]
+                .iter()
+                .zip(&snr)
+                .map(|(&word, snr)| (uniform(word) - 0.5) * 5.0 * (snr / size as f64).sqrt())
+                .collect();
+            let search = std::sync::Mutex::new(&mut search);
+            let found = Workers::default()
+                .map(0..1, |_, watch| search.lock().unwrap().run(&coins, block, &x, &snr, watch));
+            assert_eq!(found.unwrap(), [Some(exhaustive(&coins, block, &x, &snr))], "block {block}");
+        }
+    }
+}
