@@ -26,7 +26,7 @@ def expected_bits(dim: int, snr: float, *, method: Method = "folded", block: int
     """The mean payload bits a coordinate, for normal x with `snr` = (signal_std / noise_std)**2.
 
     The mutual information is 0.5 log2(1 + snr). A payload of under a byte is counted before it is
-    rounded up to one. For the paper method it is good to about a quarter of a bit a block.
+    rounded up to one. For the paper method it is good to a third of a bit a block.
 
     >>> round(expected_bits(dim=10_000, snr=15.0), 2)
     2.35

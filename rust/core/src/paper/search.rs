@@ -138,7 +138,7 @@ impl Search {
                 node = halves[near];
             }
             if node.count == 1 && cost < self.best_score {
-                self.score(coins, node, octave, node.first == last, cost, earliest);
+                self.score(coins, node, octave, last, cost, earliest);
                 self.leaves = self.leaves.wrapping_add(1);
                 if self.leaves.is_multiple_of(1024) {
                     watch.check()?;
@@ -171,7 +171,7 @@ impl Search {
 
     /// Scores a lone candidate, and gives up as soon as it cannot win.
     #[inline(always)]
-    fn score(&mut self, coins: &Coins, node: Node, octave: usize, last: bool, mut cost: f64, earliest: f64) {
+    fn score(&mut self, coins: &Coins, node: Node, octave: usize, last: u128, mut cost: f64, earliest: f64) {
         let words = node.words(coins, self.size);
         for axis in 0..self.size {
             let gap = self.tree.coordinate(axis, words[axis + 1]) - self.target[axis];
@@ -181,9 +181,10 @@ impl Search {
             }
         }
         let (start, end) = (self.starts[octave], self.starts[octave + 1]);
-        let score = cost - earliest + ln(if last { end } else { start + (end - start) * uniform(words[0]) });
+        let score = cost - earliest
+            + ln(if node.first == last { end } else { start + (end - start) * uniform(words[0]) });
         if score < self.best_score {
-            (self.best_score, self.best_index) = (score, node.first);
+            (self.best_score, self.best_index) = (score, tree::renumber(node.first, last));
         }
     }
 }
@@ -201,7 +202,7 @@ mod tests {
             (Tree::default(), Durations::default(), 0.0, (f64::INFINITY, 0));
         for octave in 0.. {
             durations.request(block, octave, (octave as f64).exp2());
-            let (duration, last) = (durations.draw(coins)[0], tree::octave(coins, block, octave).1);
+            let (duration, last) = (durations.draw(coins)[0], (2 << octave) - 1);
             for index in 1 << octave..2 << octave {
                 let words = tree.locate(coins, block, index, snr);
                 let time = start + duration * if index == last { 1.0 } else { uniform(words[0]) };

@@ -3,7 +3,8 @@
 //! Octave `j` holds the candidates numbered `2^j` to `2^(j+1) - 1`, as an implicit k-d tree. A node
 //! is a box with `n` candidates. It is cut into halves of equal probability, and Binomial(`n`, 1/2)
 //! of them go to the lower half. A lone candidate is drawn from the proposal within its box. That
-//! is exactly an independent sample, numbered from the lowest leaf up.
+//! is exactly an independent sample. Leaves have places from the lowest up, and [`renumber`] turns
+//! places into the indices that are sent.
 //!
 //! Coordinates are in the proposal's standard deviations.
 
@@ -49,13 +50,20 @@ pub struct Tree {
     widths: [f64; MAX_BLOCK],
 }
 
-/// The root of an octave, and the number of the candidate that arrives at the octave's end.
+/// The root of an octave, and the place of the candidate that arrives at the octave's end.
 #[inline(always)]
 pub fn octave(coins: &Coins, block: usize, octave: usize) -> (Node, u128) {
     let mut draws = [0, 1].map(|part| coins.counter(Purpose::Tree, block, 2 * octave as u64 + part));
     coins.toss(&mut draws);
     let count = 1 << octave;
     (Node { key: draws[0], first: count, count }, count | bytemuck::cast::<_, u128>(draws[1]) & (count - 1))
+}
+
+/// Turns a place into an index, and back. The candidate that arrives last gets the octave's last
+/// index, as in the paper. This also shuffles the rest, so a message's length ignores the side `x` is on.
+#[inline(always)]
+pub fn renumber(number: u128, last: u128) -> u128 {
+    number ^ !last & ((1 << last.ilog2()) - 1)
 }
 
 impl Node {
@@ -158,14 +166,15 @@ impl Tree {
         sign * quantile(tail + mass * uniform(word))
     }
 
-    /// Walks one path to the candidate with a given number, and returns its random words.
+    /// Walks one path to the candidate with a given index, and returns its random words.
     #[inline(always)]
     pub fn locate(&mut self, coins: &Coins, block: usize, index: u128, snr: &[f64]) -> [u64; MAX_BLOCK + 2] {
         self.reset(snr);
-        let mut node = octave(coins, block, index.ilog2() as usize).0;
+        let (mut node, last) = octave(coins, block, index.ilog2() as usize);
+        let place = renumber(index, last);
         while node.count > 1 {
             let halves = node.split(coins);
-            let half = usize::from(index >= halves[1].first);
+            let half = usize::from(place >= halves[1].first);
             self.descend(self.widest(), half);
             node = halves[half];
         }
