@@ -7,16 +7,19 @@ from fedshrink import channel
 from fedshrink.channel import VERSION, Channel, DecodeError
 
 if TYPE_CHECKING:
-    from fedshrink import bounds, estimators, plot, reference, regret, simulation
+    from fedshrink import bounds, estimators, plot, protocols, reference, regret, simulation
     from fedshrink._fit import check, fit
+    from fedshrink.constraints import Bits, LocalPrivacy
     from fedshrink.federated import Plan
     from fedshrink.population import Population, Summaries, summarize
     from fedshrink.simulation import simulate
 
 __version__ = VERSION
 __all__ = [
+    "Bits",
     "Channel",
     "DecodeError",
+    "LocalPrivacy",
     "Plan",
     "Population",
     "Summaries",
@@ -26,6 +29,7 @@ __all__ = [
     "estimators",
     "fit",
     "plot",
+    "protocols",
     "reference",
     "regret",
     "simulate",
@@ -35,6 +39,8 @@ __all__ = [
 
 # These load on first use, so that importing the package costs little more than NumPy.
 _HOMES = {
+    "Bits": "constraints",
+    "LocalPrivacy": "constraints",
     "Plan": "federated",
     "Population": "population",
     "Summaries": "population",

@@ -14,7 +14,7 @@ Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 
-def integer(name: str, value: Any, least: int = 1, most: int = 2**63 - 1) -> int:
+def integer(name: str, value: Any, least: int = 1, most: float = 2**63 - 1) -> int:
     try:
         if isinstance(value, bool):
             raise TypeError
@@ -85,4 +85,25 @@ def real_array(name: str, values: ArrayLike) -> NDArray[Any]:
 def finite_array(name: str, values: ArrayLike) -> Floats:
     array = real_array(name, values).astype(np.float64, copy=False)
     require(name, array, np.isfinite(array), "finite")
+    return array
+
+
+def probabilities(name: str, values: ArrayLike, axes: int = 1) -> Floats:
+    """A law, or with two axes a matrix whose rows are laws. Rounding in the sums is removed."""
+    array = finite_array(name, values)
+    if array.ndim != axes or not array.size:
+        raise ValueError(
+            f"{name} must be a {'vector' if axes == 1 else 'matrix'}, not of shape {array.shape}"
+        )
+    require(name, array, array >= 0, "at least 0")
+    totals = array.sum(-1)
+    require(f"the sum of {name}", np.asarray(totals), np.asarray(np.abs(totals - 1) < 1e-6), "1")
+    return np.asarray(array / totals[..., None])
+
+
+def one_or_each(name: str, values: ArrayLike, count: int) -> Floats:
+    """A finite number, or `count` of them."""
+    array = finite_array(name, values)
+    if array.shape not in ((), (count,)):
+        raise ValueError(f"{name} must be a number or have shape ({count},), not {array.shape}")
     return array

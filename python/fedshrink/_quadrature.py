@@ -1,4 +1,4 @@
-"""Nodes and weights for means over chi-square and Poisson laws of any size."""
+"""Nodes and weights for means over chi-square, Poisson and binomial laws of any size."""
 
 import functools
 
@@ -43,4 +43,19 @@ def poisson(mean: float) -> tuple[Floats, Floats]:
         )
         logs = special.xlogy(counts, mean) - special.gammaln(counts + 1)
         weights = np.exp(logs - logs.max())
+    return counts, weights / weights.sum()
+
+
+def binomial(trials: int, chance: float) -> tuple[Floats, Floats]:
+    """For a function of a binomial count. Past a standard deviation of 500, counts are taken at a stride."""
+    from scipy import stats
+
+    mean, std = trials * chance, np.sqrt(trials * chance * (1 - chance))
+    counts = np.arange(
+        max(int(mean - 12 * std - 40), 0),
+        min(mean + 12 * std + 40, trials) + 0.5,
+        max(int(std / 250), 1),
+        dtype=np.float64,
+    )
+    weights = stats.binom.pmf(counts, trials, chance if chance > 1e-200 else 0.0)
     return counts, weights / weights.sum()

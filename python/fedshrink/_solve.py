@@ -1,5 +1,6 @@
 """One-dimensional solvers, on SciPy's. It is loaded on first use, as it takes longer than most commands."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -22,3 +23,14 @@ def maximum(function: Callable[[float], float], low: float, high: float, points:
     around = grid[max(best - 1, 0)], grid[min(best + 1, points - 1)]
     refined = optimize.minimize_scalar(lambda x: -function(x), bounds=around, options={"xatol": 1e-9})
     return float(max(values[best], -refined.fun))
+
+
+def first_integer(holds: Callable[[int], bool], most: int) -> int | None:
+    """The least positive integer from which a condition holds, or None if it fails at `most`."""
+    if not holds(most):
+        return None
+    low, high = 0, most
+    while high > low + 1:
+        middle = max(math.isqrt(low * high), low + 1) if high > 2 * low else (low + high) // 2
+        low, high = (low, middle) if holds(middle) else (middle, high)
+    return high

@@ -85,10 +85,7 @@ class Model:
         return Regret(value, value + self.users * self.dim * self.population_var * self.weight)
 
     def mean_vector(self, name: str, mean: ArrayLike) -> Floats:
-        vector = _checks.finite_array(name, mean)
-        if vector.shape not in ((), (self.dim,)):
-            raise ValueError(f"{name} must be a number or have shape ({self.dim},), not {vector.shape}")
-        return vector
+        return _checks.one_or_each(name, mean, self.dim)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedshrink._checks import Flags, Floats, Integers
+from fedshrink._mixing import mixed
 from fedshrink.channel import FRAMING_BYTES, Channel, Envelope
 from fedshrink.population._records import Labels, group_sums, ranks
 from fedshrink.population._summaries import MAX_JOINT_COLUMNS, Deviations, Summaries, ratio
@@ -32,18 +33,11 @@ _REACH = 2.0**42
 Streams = NDArray[np.uint64]
 
 
-def _mix(words: Streams) -> Streams:
-    """The SplitMix64 finaliser, which gives the same words under every NumPy."""
-    words = (words ^ words >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ words >> 27) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(words ^ words >> 31, np.uint64)
-
-
 def _contrasts(summaries: Summaries, deviations: Deviations, streams: Streams) -> Floats:
     """A random combination of each client's records whose covariance is that of one record."""
     owners, clients = deviations.owners, len(summaries)
-    places = ranks(owners, np.argsort(owners, kind="stable")).astype(np.uint64)
-    weights = (_mix(streams[owners] + places * np.uint64(0x9E3779B97F4A7C15)) / 2.0**64 - 0.5)[:, None]
+    places = ranks(owners, np.argsort(owners, kind="stable"))
+    weights = (mixed(streams[owners], places) / 2.0**64 - 0.5)[:, None]
     seen = weights if deviations.missing is None else weights * ~deviations.missing
     # The weights are in effect centred over the records that a column has, and given length 1.
     length = group_sums(seen * seen, owners, clients) - ratio(

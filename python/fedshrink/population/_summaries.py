@@ -178,9 +178,7 @@ def _per_cell(name: str, values: ArrayLike, shape: tuple[int, ...], needed: Flag
 
 
 def per_column(name: str, values: ArrayLike, columns: int, least: float = 0.0) -> Floats:
-    array = _checks.finite_array(name, values)
-    if array.shape not in ((), (columns,)):
-        raise ValueError(f"{name} must be a number or have shape ({columns},), not {array.shape}")
+    array = _checks.one_or_each(name, values, columns)
     _checks.require(
         name, array, (least <= array) & (array <= LARGEST**2), f"from {least:g} to {LARGEST**2:g}"
     )

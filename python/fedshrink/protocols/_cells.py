@@ -1,0 +1,111 @@
+"""Protocols for one symbol a user, and among them those that send the cell which holds it."""
+
+import math
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fedshrink import _checks
+from fedshrink._checks import Flags, Floats, Integers
+from fedshrink._mixing import Words, mixed
+from fedshrink.bounds import ProtocolClass
+from fedshrink.protocols._coins import Coins
+from fedshrink.protocols._protocol import MAX_DIM, Protocol, Reports
+
+
+class OnSymbols(Protocol):
+    """Each user holds a symbol from 0 to `dim` - 1, and the truth is their law."""
+
+    _least_dim = 2
+
+    def _values(self, values: ArrayLike) -> Integers:
+        symbols = np.atleast_1d(_checks.real_array("symbols", values))
+        if symbols.ndim != 1:
+            raise ValueError(
+                f"symbols must be a vector, with one for each user, not of shape {symbols.shape}"
+            )
+        inside = (symbols >= 0) & (symbols < self.dim)
+        if symbols.dtype.kind == "f":
+            inside &= symbols == np.floor(symbols)
+        _checks.require("symbols", symbols, inside, f"a whole number from 0 to {self.dim - 1}")
+        return symbols.astype(np.int64, copy=False)
+
+    def _truth(self, truth: ArrayLike) -> Floats:
+        return _checks.one_or_each("truth", _checks.probabilities("truth", truth), self.dim)
+
+    def _project(self, estimate: Any) -> Any:
+        """Onto the simplex: lower every entry by one amount, and stop each at zero."""
+        shifted = estimate - estimate.max()
+        return np.maximum(
+            shifted - np.max((np.cumsum(np.sort(shifted)[::-1]) - 1) / np.arange(1, self.dim + 1)), 0.0
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PublicCoins(Protocol):
+    """Users and server share `seed`. It may be published: privacy holds for every value of it."""
+
+    protocol_class = ProtocolClass.PUBLIC_COINS
+
+    _: KW_ONLY
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("seed", _checks.integer("seed", self.seed, 0, 2**64 - 1))
+
+    def _shared(self, owners: Integers, symbols: Integers) -> Words:
+        """A word for each owner's row and each symbol. No row repeats one."""
+        key = mixed(np.array([self.seed], np.uint64), np.ones(1, np.int64))
+        return mixed(mixed(key, owners)[:, None], symbols)
+
+
+class SendsCell(OnSymbols):
+    """The report is the symbol's cell. Under local privacy it is sometimes a uniform cell instead."""
+
+    @property
+    @abstractmethod
+    def cells(self) -> int: ...
+
+    @abstractmethod
+    def _cell_of(self, symbols: Integers, ids: Integers) -> NDArray[np.integer]: ...
+
+    @property
+    def report_bits(self) -> int:
+        return (self.cells - 1).bit_length()
+
+    def _cell_budget(self, most: int = MAX_DIM) -> int:
+        """The cells that `bits` allow, or the number that suits `epsilon`."""
+        if self.epsilon is None:
+            return min(1 << min(self.bits or 0, 31), most)
+        return min(round(math.exp(self.epsilon)) + 1, most)
+
+    def _truthful(self, cells: int) -> float:
+        """The chance that the true cell is kept, and not drawn afresh."""
+        return 1.0 if self.epsilon is None else 1 / (1 + cells / math.expm1(self.epsilon))
+
+    def _encode(self, values: Integers, ids: Integers, coins: Coins) -> Reports:
+        cells = self._cell_of(values, ids).astype("<u4")
+        if self.epsilon is not None:
+            redrawn = np.flatnonzero(
+                coins.chance(1 / (1 + math.expm1(self.epsilon) / self.cells), len(cells))
+            )
+            cells[redrawn] = coins.below(self.cells, len(redrawn))
+        return cells.view(np.uint8).reshape(-1, 4)[:, : self.report_bytes]
+
+    def _sent(self, reports: Reports) -> Integers:
+        cells = reports[:, 0].astype(np.int64)
+        for place in range(1, self.report_bytes):
+            cells |= reports[:, place].astype(np.int64) << 8 * place
+        return cells
+
+    def _possible(self, reports: Reports, ids: Integers) -> Flags:
+        return self._sent(reports) < self.cells
+
+
+def cell_starts(dim: int, cells: int) -> Integers:
+    """The first rank of each near-equal cell, and then `dim`. Rank r is in cell r * cells // dim."""
+    return -(-np.arange(cells + 1) * dim // cells)

@@ -1,0 +1,74 @@
+"""Picks a protocol, and the number of users that a target needs."""
+
+import math
+from dataclasses import dataclass
+
+from fedshrink import _checks, _solve, constraints
+from fedshrink.bounds import Bound, ProtocolClass
+from fedshrink.constraints import Constraint
+from fedshrink.protocols._problems import Problem
+from fedshrink.protocols._protocol import LAST_USER, Protocol
+
+
+def _candidates(problem: Problem, constraint: Constraint, within: ProtocolClass) -> list[Protocol]:
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a Problem, such as Distribution(dim=256), not {problem!r}")
+    allowed = ProtocolClass(within)
+    return [
+        each for each in problem._protocols(constraints.checked(constraint)) if each.protocol_class <= allowed
+    ]
+
+
+def best_protocol(
+    problem: Problem, constraint: Constraint, users: int, within: ProtocolClass = ProtocolClass.BLACKBOARD
+) -> Protocol:
+    """The protocol with the least worst-case risk, among those of the class `within` or a simpler one.
+
+    >>> from fedshrink import LocalPrivacy, protocols
+    >>> best_protocol(protocols.Distribution(dim=256), LocalPrivacy(1.0), users=100_000)
+    SubsetSelection(dim=256, epsilon=1.0, size=69)
+    """
+    candidates, users = (
+        _candidates(problem, constraint, within),
+        _checks.integer("users", users, most=LAST_USER),
+    )
+    risks = [problem._planning_risk(each, users) for each in candidates]
+    if math.isinf(least := min(risks)):
+        raise ValueError(f"{users:,} users are too few for any protocol here with {ProtocolClass(within)}")
+    # Of equals, the first has the shortest reports or needs the least.
+    return next(each for each, risk in zip(candidates, risks, strict=True) if risk <= least * (1 + 1e-9))
+
+
+@dataclass(frozen=True)
+class UsersNeeded:
+    """No protocol reaches the target with fewer users than `at_least`; `protocol` does with `enough`.
+
+    `enough` rests on an exact risk if `exact`, and otherwise on an approximation.
+    """
+
+    at_least: Bound
+    enough: int
+    protocol: Protocol
+    exact: bool
+
+
+def users_needed(
+    problem: Problem, constraint: Constraint, risk: float, within: ProtocolClass = ProtocolClass.BLACKBOARD
+) -> UsersNeeded:
+    """How many users it takes to bring the worst-case risk, or both errors of a test, down to `risk`."""
+    candidates, target = _candidates(problem, constraint, within), _checks.positive("risk", risk)
+    enough = _solve.first_integer(
+        lambda users: any(problem._planning_risk(each, users) <= target for each in candidates), LAST_USER
+    )
+    if enough is None:
+        raise ValueError(f"no protocol here reaches a risk of {target:g}, even with {LAST_USER:.0e} users")
+    fewest = (
+        _solve.first_integer(lambda users: problem.lower_bound(constraint, users) <= target, LAST_USER)
+        or LAST_USER
+    )
+    bound, protocol = (
+        problem.lower_bound(constraint, fewest),
+        best_protocol(problem, constraint, enough, within),
+    )
+    at_least = Bound(fewest, bound.name, bound.covers[-1], bound.over)
+    return UsersNeeded(at_least, enough, protocol, protocol.worst_risk(enough) is not None)

@@ -1,0 +1,98 @@
+"""Block Hadamard: a few bits a user, without public coins."""
+
+from abc import abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from fedshrink._checks import Floats, Integers
+from fedshrink.protocols._cells import SendsCell
+from fedshrink.protocols._protocol import Reports, turns
+
+
+def _transform(blocks: Floats) -> Floats:
+    """The fast Walsh-Hadamard transform of each row."""
+    for stage in range(blocks.shape[1].bit_length() - 1):
+        halves = blocks.reshape(-1, 2, 1 << stage)
+        blocks = np.stack([halves[:, 0] + halves[:, 1], halves[:, 0] - halves[:, 1]], 1).reshape(blocks.shape)
+    return blocks
+
+
+class InGroups(SendsCell):
+    """Users take `groups` groups in rotation. All of one group cut the symbols into the same cells."""
+
+    _entries = 1
+
+    @property
+    @abstractmethod
+    def groups(self) -> int: ...
+
+    def _tally(self, reports: Reports, ids: Integers) -> Integers:
+        slots = ids % self.groups * self.cells + self._sent(reports)
+        return np.bincount(slots, minlength=self.groups * self.cells).reshape(self.groups, self.cells)
+
+
+class SendsHadamardSign(InGroups):
+    """Symbols lie in blocks of `groups`. A user sends its block, and its offset's sign in one row of H."""
+
+    @cached_property
+    def groups(self) -> int:
+        """The shortest block that `bits` allow, or the length with the least variance under `epsilon`."""
+        lengths = [2 << power for power in range((self.dim - 1).bit_length())]
+        if self.epsilon is None:
+            return next(length for length in lengths if self._cells_at(length) <= self._cell_budget(2**31))
+        return min(lengths, key=self._variance_at)
+
+    def _cells_at(self, length: int) -> int:
+        return 2 * -(-self.dim // length)
+
+    def _variance_at(self, length: int) -> float:
+        return 1 / self._cells_at(length) / self._truthful(self._cells_at(length)) ** 2
+
+    @property
+    def cells(self) -> int:
+        return self._cells_at(self.groups)
+
+    def _cell_of(self, symbols: Integers, ids: Integers) -> Integers:
+        return np.asarray(
+            symbols // self.groups * 2 + (np.bitwise_count(symbols & ids & self.groups - 1) & 1)
+        )
+
+    def _blocks(self, law: Floats) -> Floats:
+        return np.append(law, np.zeros(-self.dim % self.groups)).reshape(-1, self.groups)
+
+    def _cell_laws(self, law: Floats) -> Floats:
+        """Each group's law of the report."""
+        signed, truthful = _transform(self._blocks(law)).T, self._truthful(self.cells)
+        exact = np.stack([signed[0] + signed, signed[0] - signed], -1).reshape(self.groups, -1) / 2
+        return np.asarray(truthful * np.maximum(exact, 0.0) + (1 - truthful) / self.cells)
+
+
+class BlockHadamard(SendsHadamardSign):
+    """An estimate of the law from block Hadamard reports. It needs a user in each of `groups`."""
+
+    def _need_users(self, counts: Integers | Floats) -> None:
+        if not counts.all():
+            raise ValueError(
+                f"{self!r} needs a user with each id modulo {self.groups}, and lacks {np.argmin(counts)}"
+            )
+
+    def _estimate(self, tally: Floats, users: int) -> Floats:
+        self._need_users(counts := tally.sum(1))
+        signed = (tally[:, 0::2] - tally[:, 1::2]).T / (counts * self._truthful(self.cells))
+        return _transform(signed).ravel()[: self.dim] / self.groups
+
+    def _risk(self, users: int, truth: Floats) -> float:
+        self._need_users(counts := turns(users, 1, self.groups))
+        laws, sizes = self._cell_laws(truth), self._blocks(np.ones(self.dim)).sum(1)
+        plus, minus = laws[:, 0::2], laws[:, 1::2]
+        variances = (1 / counts) @ (plus + minus - (plus - minus) ** 2)
+        return float(variances @ sizes) / (self.groups * self._truthful(self.cells)) ** 2
+
+    def _worst_risk(self, users: int) -> float:
+        """At the uniform law, on all symbols or on those of full blocks."""
+        spans = {self.dim, self.dim // self.groups * self.groups or self.dim}
+        return max(self._risk(users, (np.arange(self.dim) < span) / span) for span in spans)
+
+    def _planning_risk(self, users: int) -> float:
+        return self._worst_risk(users) if users >= self.groups else np.inf

@@ -1,0 +1,98 @@
+"""PrivUnitG: a whole vector under local privacy, for large epsilon and many coordinates."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from fedshrink import _checks, _quadrature, _solve
+from fedshrink._checks import Floats, Integers
+from fedshrink.protocols._coins import Coins
+from fedshrink.protocols._protocol import Reports
+from fedshrink.protocols._signs import OnGaussians
+
+# Reports lie on this grid, so that the low bits of a float cannot betray the input.
+_STEP = 1 / 512
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PrivUnitG(OnGaussians):
+    """A normal vector, exp(epsilon) times likelier where it leans far towards the user's own.
+
+    A row longer than `clip` is first shortened to it. That trades bias for variance, and `risk`
+    counts both. By default `clip` is four standard deviations past any row's typical length.
+    """
+
+    _constraints, _needs_ids = ("epsilon",), False
+
+    _: KW_ONLY
+    clip: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        longest = math.sqrt(self.dim * (self.radius**2 + self.noise_var)) + 4 * self._std
+        self._set("clip", longest if self.clip is None else _checks.positive("clip", self.clip, 1e140))
+
+    @property
+    def report_bits(self) -> int:
+        return 16 * self.dim
+
+    @property
+    def _lean(self) -> float:
+        """G: the threshold, which is also the report's mean length along the user's direction."""
+        return math.sqrt(self.constraint.gaussian_fisher)
+
+    def _encode(self, values: NDArray[Any], ids: Integers, coins: Coins) -> Reports:
+        count, largest = len(values), np.abs(values, dtype=np.float64).max(1, keepdims=True)
+        # A row of zeros may take any direction, since it is then as likely to be reversed.
+        scaled = np.where(largest > 0, values / np.where(largest > 0, largest, 1.0), 1.0)
+        length = np.linalg.norm(scaled, axis=1, keepdims=True)
+        kept = (
+            coins.uniform(count, 1)
+            < (1 + np.minimum(np.minimum(largest, self.clip or 0.0) * length / (self.clip or 0.0), 1)) / 2
+        )
+        direction = scaled * np.where(kept, 1.0, -1.0) / length
+
+        below, above = special.ndtr([self._lean, -self._lean])
+        short = coins.chance(below / (below + math.exp(self.epsilon or 0.0) * above), count, 1)
+        along = np.where(short, 1.0, -1.0) * special.ndtri(
+            coins.uniform(count, 1) * np.where(short, below, above)
+        )
+        vectors = special.ndtri(coins.uniform(count, self.dim))
+        vectors += (along - np.einsum("ij,ij->i", vectors, direction)[:, None]) * direction
+        return np.asarray(np.rint(vectors / _STEP).astype("<i2").view(np.uint8))
+
+    def _tally(self, reports: Reports, ids: Integers) -> Integers:
+        return np.asarray(np.ascontiguousarray(reports).view("<i2").sum(0, dtype=np.int64))
+
+    def _estimate(self, tally: Floats, users: int) -> Floats:
+        return tally * (_STEP * (self.clip or 0.0) / (users * self._lean))
+
+    def _project(self, estimate: Floats) -> Floats:
+        return np.clip(estimate, -self.radius, self.radius)
+
+    def _risk_at(self, users: int, length: float) -> float:
+        # A clipped row's mean is theta times E min(1, clip / |X|), for X in two more dimensions.
+        clip, (counts, weights) = self.clip or 0.0, _quadrature.poisson(length**2 / self.noise_var / 2)
+        dof, edge = self.dim + 2 + 2 * counts, clip / self._std
+        inverse_length = 1 / (math.sqrt(2) * special.poch((dof - 1) / 2, 0.5))
+        lost = float(
+            weights
+            @ (special.chdtrc(dof, edge**2) - edge * inverse_length * special.chdtrc(dof - 1, edge**2))
+        )
+        mean_square = clip**2 * (self.dim * (1 + _STEP**2 / 12) / self._lean**2 + 1)
+        return (mean_square - ((1 - lost) * length) ** 2) / users + (lost * length) ** 2
+
+    def _risk(self, users: int, truth: Floats) -> float:
+        return self._risk_at(users, float(np.linalg.norm(truth)))
+
+    def _worst_risk(self, users: int) -> float:
+        return _solve.maximum(
+            lambda length: self._risk_at(users, length), 0, self.radius * math.sqrt(self.dim), points=9
+        )
+
+    def _planning_risk(self, users: int) -> float:
+        return max(self._risk_at(users, length) for length in (0.0, self.radius * math.sqrt(self.dim)))

@@ -1,0 +1,177 @@
+"""The lecture's problems. Each ties its bound and its rate to the protocols that solve it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedshrink import _checks, bounds
+from fedshrink._checks import Floats
+from fedshrink.bounds import Bound, Rate
+from fedshrink.constraints import Bits, Constraint
+from fedshrink.protocols._cells import OnSymbols
+from fedshrink.protocols._coordinates import CoordinateSampling
+from fedshrink.protocols._frequencies import (
+    HashedResponse,
+    PlainSymbol,
+    RandomizedResponse,
+    RandomPartition,
+    SubsetSelection,
+)
+from fedshrink.protocols._hadamard import BlockHadamard
+from fedshrink.protocols._privunit import PrivUnitG
+from fedshrink.protocols._protocol import Protocol
+from fedshrink.protocols._signs import GaussianSigns, OnGaussians, SequentialSigns
+from fedshrink.protocols._testers import PrivateCoinTester, PublicCoinTester, Tester
+
+
+@dataclass(frozen=True)
+class Problem(ABC):
+    """What users hold, and what the server wants. Risk is summed squared error, or a test's error."""
+
+    name: ClassVar[str]
+    _kind: ClassVar[type[Protocol]]
+    dim: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dim", _checks.integer("dim", self.dim))
+        # The bound checks every field.
+        self.lower_bound(Bits(1), 1)
+
+    @abstractmethod
+    def lower_bound(self, constraint: Constraint, users: int) -> Bound:
+        """No protocol of the classes that it covers has less risk in the worst case."""
+
+    @abstractmethod
+    def rate(self, constraint: Constraint, users: int) -> Rate: ...
+
+    @abstractmethod
+    def hard_case(self) -> Floats:
+        """A truth that is the worst, or nearly so, for the best protocols."""
+
+    @abstractmethod
+    def draw(self, truth: Floats, users: int, rng: np.random.Generator) -> NDArray[Any]:
+        """The users' data."""
+
+    @abstractmethod
+    def _protocols(self, constraint: Constraint) -> Iterator[Protocol]: ...
+
+    def _solved_by(self, protocol: Protocol) -> bool:
+        return isinstance(protocol, self._kind) and isinstance(protocol, Tester) == (self._kind is Tester)
+
+    def _planning_risk(self, protocol: Protocol, users: int) -> float:
+        return protocol._planning_risk(users)
+
+
+@dataclass(frozen=True)
+class Bernoulli(Problem):
+    """Each user holds `dim` independent bits. Estimate their probabilities."""
+
+    name, _kind = "bernoulli", CoordinateSampling
+    dim: int = 1
+
+    def lower_bound(self, constraint: Constraint, users: int) -> Bound:
+        if self.dim == 1:
+            return bounds.bernoulli_risk(users=users, constraint=constraint)
+        return bounds.product_bernoulli_risk(users=users, dim=self.dim, constraint=constraint)
+
+    def rate(self, constraint: Constraint, users: int) -> Rate:
+        return bounds.mean_risk_rate(users=users, dim=self.dim, constraint=constraint)
+
+    def hard_case(self) -> Floats:
+        return np.full(self.dim, 0.5)
+
+    def draw(self, truth: Floats, users: int, rng: np.random.Generator) -> NDArray[Any]:
+        return rng.random((users, self.dim)) < truth
+
+    def _protocols(self, constraint: Constraint) -> Iterator[Protocol]:
+        yield CoordinateSampling(self.dim, **asdict(constraint))
+
+
+@dataclass(frozen=True)
+class Gaussian(Problem):
+    """Each user holds a draw of N(theta, noise_var I). Estimate theta, whose entries lie within `radius`."""
+
+    name, _kind = "gaussian", OnGaussians
+    radius: float = 1.0
+    noise_var: float = 1.0
+
+    def lower_bound(self, constraint: Constraint, users: int) -> Bound:
+        return bounds.gaussian_risk(users=users, constraint=constraint, **asdict(self))
+
+    def rate(self, constraint: Constraint, users: int) -> Rate:
+        rate = bounds.mean_risk_rate(users=users, dim=self.dim, constraint=constraint)
+        return replace(rate, value=rate.value * self.noise_var)
+
+    def hard_case(self) -> Floats:
+        return np.resize([0.9 * self.radius, -0.9 * self.radius], self.dim)
+
+    def draw(self, truth: Floats, users: int, rng: np.random.Generator) -> NDArray[Any]:
+        return rng.normal(truth, np.sqrt(self.noise_var), (users, self.dim))
+
+    def _protocols(self, constraint: Constraint) -> Iterator[Protocol]:
+        settings = asdict(self) | asdict(constraint)
+        yield GaussianSigns(**settings)
+        yield SequentialSigns(**settings)
+        if not isinstance(constraint, Bits):
+            widest = PrivUnitG(**settings)
+            yield from (
+                replace(widest, clip=float((widest.clip or 0.0) * share))
+                for share in 1 - np.linspace(0, 0.98, 16) ** 2
+            )
+
+
+@dataclass(frozen=True)
+class Distribution(Problem):
+    """Each user holds one of `dim` symbols. Estimate their law."""
+
+    name, _kind = "distribution", OnSymbols
+
+    def lower_bound(self, constraint: Constraint, users: int) -> Bound:
+        return bounds.distribution_risk(users=users, dim=self.dim, constraint=constraint)
+
+    def rate(self, constraint: Constraint, users: int) -> Rate:
+        return bounds.distribution_risk_rate(users=users, dim=self.dim, constraint=constraint)
+
+    def hard_case(self) -> Floats:
+        return np.full(self.dim, 1 / self.dim)
+
+    def draw(self, truth: Floats, users: int, rng: np.random.Generator) -> NDArray[Any]:
+        return rng.choice(self.dim, users, p=truth)
+
+    def _protocols(self, constraint: Constraint) -> Iterator[Protocol]:
+        kinds: list[type[Protocol]] = [BlockHadamard, RandomPartition, HashedResponse]
+        if not isinstance(constraint, Bits):
+            kinds = [RandomizedResponse, *kinds, SubsetSelection]
+        elif (self.dim - 1).bit_length() <= constraint.bits:
+            kinds = [PlainSymbol]
+        return (kind(self.dim, **asdict(constraint)) for kind in kinds)
+
+
+@dataclass(frozen=True)
+class Uniformity(Distribution):
+    """Test whether the law of `dim` symbols is uniform, or at least `distance` from it in total variation."""
+
+    name, _kind = "uniformity", Tester
+    distance: float = 0.1
+
+    def lower_bound(self, constraint: Constraint, users: int) -> Bound:
+        return bounds.uniformity_error(users=users, constraint=constraint, **asdict(self))
+
+    def rate(self, constraint: Constraint, users: int) -> Rate:
+        """The order of the users needed, with public coins."""
+        return bounds.uniformity_users_rate(constraint=constraint, **asdict(self))
+
+    def hard_case(self) -> Floats:
+        return bounds.paninski(
+            np.random.default_rng(0).choice([1, -1], self.dim // 2), self.distance, self.dim
+        )
+
+    def _protocols(self, constraint: Constraint) -> Iterator[Protocol]:
+        return (kind(self.dim, **asdict(constraint)) for kind in (PrivateCoinTester, PublicCoinTester))
+
+    def _planning_risk(self, protocol: Protocol, users: int) -> float:
+        return protocol._planning_error(users, self.distance) if isinstance(protocol, Tester) else np.inf

@@ -1,0 +1,223 @@
+"""The interface that every protocol has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fedshrink import _checks
+from fedshrink._checks import Flags, Floats, Integers
+from fedshrink.bounds import ProtocolClass
+from fedshrink.constraints import Bits, Constraint, LocalPrivacy
+from fedshrink.protocols._coins import Coins, Rng
+
+MAX_DIM = 2**24
+LAST_USER = 2**53
+# Entries handled at a time, so that memory does not grow as users times symbols.
+_BATCH_ENTRIES = 2**17
+
+Reports = NDArray[np.uint8]
+
+
+def pack_bits(bits: Flags | Reports) -> Reports:
+    return np.packbits(bits, axis=-1, bitorder="little")
+
+
+def unpack_bits(reports: Reports, count: int) -> Reports:
+    return np.unpackbits(reports, axis=-1, count=count, bitorder="little")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Protocol(ABC):
+    """A client step, `encode`, and a server step, `estimate`, under `epsilon` of local privacy or `bits`.
+
+    A report is a row of `report_bytes` bytes, of which the lowest `report_bits` bits are used. Users
+    have ids, 0, 1, ... by default, which give each its public coins or its turn. Where users report in
+    separate calls, or some never do, pass their ids to both steps as `users`.
+    """
+
+    protocol_class: ClassVar[ProtocolClass] = ProtocolClass.PRIVATE_COINS
+    _least_dim: ClassVar[int] = 1
+    _constraints: ClassVar[tuple[str, ...]] = ("epsilon", "bits")
+    _needs_ids: ClassVar[bool] = True
+
+    dim: int
+    epsilon: float | None = None
+    _: KW_ONLY
+    bits: int | None = None
+
+    def __post_init__(self) -> None:
+        self._set("dim", _checks.integer("dim", self.dim, self._least_dim, MAX_DIM))
+        given = [name for name in ("epsilon", "bits") if getattr(self, name) is not None]
+        if len(given) != 1 or given[0] not in self._constraints:
+            raise TypeError(f"{type(self).__name__} takes one constraint: {' or '.join(self._constraints)}")
+        self._set(given[0], getattr(self.constraint, given[0]))
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def __repr__(self) -> str:
+        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        shown = ", ".join(f"{name}={value!r}" for name, value in values if value is not None)
+        return f"{type(self).__name__}({shown})"
+
+    @cached_property
+    def constraint(self) -> Constraint:
+        return Bits(self.bits or 0) if self.epsilon is None else LocalPrivacy(self.epsilon)
+
+    @property
+    @abstractmethod
+    def report_bits(self) -> int: ...
+
+    @property
+    def report_bytes(self) -> int:
+        return -(-self.report_bits // 8)
+
+    def encode(self, values: ArrayLike, users: ArrayLike | None = None, *, rng: Rng = None) -> Reports:
+        """The client step: a report for each user's symbol, or for each user's row.
+
+        The coins that give privacy come from the operating system. Pass `rng` only to simulate.
+        """
+        checked, coins = self._values(values), Coins(rng)
+        if users is None and len(checked) == 1 and self._needs_ids:
+            raise ValueError(f"a {type(self).__name__} report depends on who sends it: pass users=[id]")
+        ids, reports = self._ids(users, len(checked)), np.empty((len(checked), self.report_bytes), np.uint8)
+        for batch in self._batches(len(ids)):
+            reports[batch] = self._encode(checked[batch], ids[batch], coins)
+        return reports
+
+    def estimate(
+        self, reports: Reports | Iterable[bytes], users: ArrayLike | None = None, *, project: bool = False
+    ) -> Any:
+        """The server step. With `project`, the estimate moves to the nearest possible value.
+
+        That can only lower the error, but it adds a bias.
+        """
+        estimate = self._estimate(*self._tallied(reports, users))
+        return self._project(estimate) if project else estimate
+
+    def risk(self, users: int, truth: ArrayLike) -> float | None:
+        """The exact summed squared error of the unprojected estimate, or None if there is no formula."""
+        return self._risk(_checks.integer("users", users, most=LAST_USER), self._truth(truth))
+
+    def worst_risk(self, users: int) -> float | None:
+        """The largest `risk` over all truths."""
+        return self._worst_risk(_checks.integer("users", users, most=LAST_USER))
+
+    def pack(self, reports: Reports) -> bytes:
+        """Reports end to end, in `report_bits` bits each."""
+        rows = self._reports(reports)
+        return b"".join(
+            pack_bits(unpack_bits(rows[batch], self.report_bits).ravel()).tobytes()
+            for batch in self._batches(len(rows), multiple=8)
+        )
+
+    def unpack(self, data: bytes, count: int) -> Reports:
+        """The `count` reports that `pack` made this of."""
+        bits, count = self.report_bits, _checks.integer("count", count, 0)
+        if len(data) != (size := -(-count * bits // 8)):
+            raise ValueError(f"{count:,} reports take {size:,} bytes, not {len(data):,}")
+        reports, packed = np.empty((count, self.report_bytes), np.uint8), np.frombuffer(data, np.uint8)
+        for batch in self._batches(count, multiple=8):
+            stream = unpack_bits(packed[batch.start * bits // 8 :], (batch.stop - batch.start) * bits)
+            reports[batch] = pack_bits(stream.reshape(-1, bits))
+        return reports
+
+    def _batches(self, count: int, multiple: int = 1) -> Iterator[slice]:
+        step = max(_BATCH_ENTRIES // self._entries // multiple, 1) * multiple
+        return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+    @property
+    def _entries(self) -> int:
+        """The size of a step's work for one user."""
+        return self.dim
+
+    def _ids(self, users: ArrayLike | None, count: int) -> Integers:
+        if users is None:
+            return np.arange(count)
+        ids = np.atleast_1d(users)
+        if ids.shape != (count,) or (count and ids.dtype.kind not in "iu"):
+            raise ValueError(
+                f"users must be {count:,} integer ids, not {ids.dtype} values of shape {ids.shape}"
+            )
+        _checks.require("users", ids, (ids >= 0) & (ids <= LAST_USER), "from 0 to 2**53")
+        if (repeated := np.flatnonzero(np.diff(ordered := np.sort(ids)) == 0)).size:
+            raise ValueError(f"user {ordered[repeated[0]]} is given twice")
+        return ids.astype(np.int64)
+
+    def _reports(self, reports: Reports | Iterable[bytes]) -> Reports:
+        size = self.report_bytes
+        if not isinstance(reports, np.ndarray):
+            listed = list(reports)
+            for row, report in enumerate(listed):
+                if not isinstance(report, bytes | bytearray | np.ndarray) or len(report) != size:
+                    raise ValueError(f"reports[{row}] must be {size} bytes, not {report!r:.40}")
+            reports = np.frombuffer(b"".join(map(bytes, listed)), np.uint8).reshape(-1, size)
+        if reports.dtype != np.uint8 or reports.shape[1:] != (size,):
+            raise ValueError(
+                f"reports must be uint8 of shape (users, {size}), not {reports.dtype} {reports.shape}"
+            )
+        return reports
+
+    def _received(
+        self, reports: Reports | Iterable[bytes], users: ArrayLike | None
+    ) -> tuple[Reports, Integers]:
+        if not len(rows := self._reports(reports)):
+            raise ValueError("there are no reports")
+        return rows, self._ids(users, len(rows))
+
+    def _tallied(self, reports: Reports | Iterable[bytes], users: ArrayLike | None) -> tuple[Floats, int]:
+        (rows, ids), total = self._received(reports, users), np.zeros(())
+        for batch in self._batches(len(rows)):
+            possible = self._possible(rows[batch], ids[batch]) & (
+                rows[batch, -1] >> (self.report_bits - 1) % 8 <= 1
+            )
+            if not possible.all():
+                raise ValueError(
+                    f"reports[{batch.start + np.argmin(possible)}] is not one that {self!r} sends"
+                )
+            total = total + self._tally(rows[batch], ids[batch])
+        return total, len(rows)
+
+    def _possible(self, reports: Reports, ids: Integers) -> Flags:
+        return np.ones(len(reports), bool)
+
+    def _project(self, estimate: Any) -> Any:
+        return estimate
+
+    def _risk(self, users: int, truth: Floats) -> float | None:
+        return None
+
+    def _worst_risk(self, users: int) -> float | None:
+        return None
+
+    def _planning_risk(self, users: int) -> float:
+        """What ranks it among protocols: the worst risk or a guess at it, and infinity for too few users."""
+        risk = self._worst_risk(users)
+        return np.inf if risk is None else risk
+
+    @abstractmethod
+    def _values(self, values: ArrayLike) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def _truth(self, truth: ArrayLike) -> Floats: ...
+
+    @abstractmethod
+    def _encode(self, values: NDArray[Any], ids: Integers, coins: Coins) -> Reports: ...
+
+    @abstractmethod
+    def _tally(self, reports: Reports, ids: Integers) -> NDArray[Any]:
+        """Counts or sums, which add over batches."""
+
+    @abstractmethod
+    def _estimate(self, tally: Floats, users: int) -> Any: ...
+
+
+def turns(users: int, each: int, places: int) -> Integers:
+    """How often each place comes up, when users 0, 1, ... each take the next few in rotation."""
+    rounds, extra = divmod(users * each, places)
+    return rounds + (np.arange(places) < extra)

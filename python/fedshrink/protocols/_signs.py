@@ -1,0 +1,200 @@
+"""A Gaussian mean from signs: about a fixed centre, or about one that a first batch of users finds."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from fedshrink import _checks, _quadrature, _solve
+from fedshrink._checks import Flags, Floats, Integers
+from fedshrink.bounds import ProtocolClass
+from fedshrink.protocols._coins import Rng
+from fedshrink.protocols._coordinates import OnVectors, SendsAnswers
+from fedshrink.protocols._protocol import LAST_USER, Reports, turns, unpack_bits
+
+# In standard deviations: the first stage's shortest period, and the second stage's reach.
+_SHORTEST_PERIOD, _REACH = 8.0, 3.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OnGaussians(OnVectors):
+    """Rows are N(theta, noise_var I), and each coordinate of theta is known to lie within `radius`."""
+
+    _: KW_ONLY
+    radius: float = 1.0
+    noise_var: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("noise_var", _checks.positive("noise_var", self.noise_var, 1e200))
+        self._set("radius", _checks.positive("radius", self.radius, 1e12 * self._std))
+
+    @property
+    def _std(self) -> float:
+        return math.sqrt(self.noise_var)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GaussianSigns(SendsAnswers, OnGaussians):
+    """Whether each coordinate sent is above `center`. The estimate stays within `radius` of it.
+
+    The risk grows fast once the mean is over a standard deviation away: then use `SequentialSigns`.
+    """
+
+    _: KW_ONLY
+    center: ArrayLike = 0.0
+
+    @cached_property
+    def _cuts(self) -> Floats:
+        return np.broadcast_to(_checks.one_or_each("center", self.center, self.dim), self.dim)
+
+    def _answers(self, entries: NDArray[Any], places: Integers, ids: Integers) -> Flags:
+        return np.asarray(entries > self._cuts[places])
+
+    def _offset(self, no: Floats, yes: Floats) -> Floats:
+        scores = special.ndtri(np.clip(self._share(no, yes), 0.0, 1.0))
+        return np.asarray(np.clip(self._std * scores, -self.radius, self.radius))
+
+    def _estimate(self, tally: Floats, users: int) -> Floats:
+        return self._cuts + self._offset(*tally)
+
+    def _error(self, senders: int, offset: float) -> float:
+        """The mean squared error in one coordinate, as a binomial sum."""
+        # By symmetry, count the rarer answer.
+        chance = (1 - self._signal) / 2 + self._signal * float(special.ndtr(-abs(offset) / self._std))
+        rare, weights = _quadrature.binomial(senders, chance)
+        return float(weights @ (self._offset(rare, senders - rare) - abs(offset)) ** 2)
+
+    def _risk(self, users: int, truth: Floats) -> float:
+        cases = np.column_stack([turns(users, self.report_bits, self.dim), np.abs(truth - self._cuts)])
+        distinct, counts = np.unique(cases, axis=0, return_counts=True)
+        return float(counts @ [self._error(int(senders), offset) for senders, offset in distinct])
+
+    def _worst_risk(self, users: int) -> float:
+        def worst(senders: int) -> float:
+            # The worst is within a few standard deviations, where answers begin to agree, or at the edge.
+            near = _solve.maximum(
+                lambda offset: self._error(senders, offset), 0, min(self.radius, 9 * self._std)
+            )
+            return max(near, self._error(senders, self.radius))
+
+        fewer, extra = divmod(users * self.report_bits, self.dim)
+        return (self.dim - extra) * worst(fewer) + (extra * worst(fewer + 1) if extra else 0.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SequentialSigns(SendsAnswers, OnGaussians):
+    """Signs in two stages, for a mean that may lie many standard deviations from zero.
+
+    Users with ids under `first_users` send signs of waves of halving periods, whose phases locate
+    the mean. Their number grows as the logarithm of `radius`. Later users run `second_stage`.
+    `encode` runs both stages if it is given the first.
+    """
+
+    protocol_class = ProtocolClass.SEQUENTIAL
+
+    _: KW_ONLY
+    first_users: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # Under 8 answers a wave, the phase is a guess. The default makes a wrong turn too rare to matter.
+        answers = (
+            8
+            if self.first_users is not None
+            else 3 * math.log(1e7 * (1 + self.radius / self._std) ** 2) / self._signal**2
+        )
+        least = min(math.ceil(answers * len(self._periods) * self.dim / self.report_bits), LAST_USER)
+        self._set(
+            "first_users",
+            least if self.first_users is None else _checks.integer("first_users", self.first_users, least),
+        )
+
+    @cached_property
+    def _periods(self) -> Floats:
+        halvings = max(math.ceil(math.log2(4 * self.radius / (_SHORTEST_PERIOD * self._std))), 0)
+        return _SHORTEST_PERIOD * self._std * 2.0 ** np.arange(halvings, -1, -1)
+
+    def _waves(self, ids: Integers) -> tuple[Integers, Floats]:
+        """Each answer's period, by number, and its phase. Golden-ratio steps spread the phases evenly."""
+        laps = (ids[:, None] * self.report_bits + np.arange(self.report_bits)) // self.dim
+        turn, level = np.divmod(laps, len(self._periods))
+        return level, math.tau * (turn * (math.sqrt(5) - 1) / 2 % 1)
+
+    def _answers(self, entries: NDArray[Any], places: Integers, ids: Integers) -> Flags:
+        level, phase = self._waves(ids)
+        return np.asarray(np.cos(math.tau * (entries / self._periods[level] % 1) - phase) > 0)
+
+    def _tally(self, reports: Reports, ids: Integers) -> NDArray[Any]:
+        (level, phase), signs = self._waves(ids), 2.0 * unpack_bits(reports, self.report_bits) - 1
+        slots, size = (level * self.dim + self._places(ids)).ravel(), len(self._periods) * self.dim
+        return np.array(
+            [np.bincount(slots, (signs * part(phase)).ravel(), size) for part in (np.sin, np.cos)]
+        )
+
+    def _estimate(self, tally: Floats, users: int) -> Floats:
+        """The first stage's estimate: each phase corrects the last by under half a period."""
+        located = np.zeros(self.dim)
+        for period, phase in zip(
+            self._periods, np.arctan2(*tally).reshape(-1, self.dim) / math.tau, strict=True
+        ):
+            located += period * ((phase - located / period + 0.5) % 1 - 0.5)
+        return np.clip(located, -self.radius, self.radius)
+
+    def _signs_about(self, center: ArrayLike) -> GaussianSigns:
+        shared: dict[str, Any] = {
+            name: getattr(self, name) for name in ("epsilon", "bits", "coordinates", "noise_var")
+        }
+        return GaussianSigns(self.dim, **shared, center=center, radius=_REACH * self._std)
+
+    def second_stage(
+        self, reports: Reports | Iterable[bytes], users: ArrayLike | None = None
+    ) -> GaussianSigns:
+        """The protocol for the later users, from the first stage's reports."""
+        rows, ids = self._received(reports, users)
+        _checks.require("users", ids, self._in_first(ids), f"under first_users, {self.first_users:,}")
+        return self._after(rows, ids)
+
+    def _after(self, rows: Reports, ids: Integers) -> GaussianSigns:
+        if 2 * len(ids) < (self.first_users or 0):
+            raise ValueError(
+                f"the first stage needs at least half of users 0 to {(self.first_users or 0) - 1:,}, and has "
+                f"{len(ids):,}; later users encode with the protocol from second_stage"
+            )
+        return self._signs_about(super().estimate(rows, ids))
+
+    def _in_first(self, ids: Integers) -> Flags:
+        return ids < (self.first_users or 0)
+
+    def encode(self, values: ArrayLike, users: ArrayLike | None = None, *, rng: Rng = None) -> Reports:
+        rows = self._values(values)
+        if (first := self._in_first(ids := self._ids(users, len(rows)))).all():
+            return super().encode(rows, users, rng=rng)
+        reports = np.empty((len(rows), self.report_bytes), np.uint8)
+        reports[first] = super().encode(rows[first], ids[first], rng=rng)
+        reports[~first] = self._after(reports[first], ids[first]).encode(rows[~first], ids[~first], rng=rng)
+        return reports
+
+    def estimate(
+        self, reports: Reports | Iterable[bytes], users: ArrayLike | None = None, *, project: bool = False
+    ) -> Any:
+        """The server step. It must be given the same first-stage reports as `second_stage` was."""
+        rows, ids = self._received(reports, users)
+        first = self._in_first(ids)
+        later = self._after(rows[first], ids[first])
+        return (
+            later.center
+            if first.all()
+            else np.clip(later.estimate(rows[~first], ids[~first]), -self.radius, self.radius)
+        )
+
+    def _planning_risk(self, users: int) -> float:
+        later = users - (self.first_users or 0)
+        return (
+            self._signs_about(0.0)._risk(later, np.full(self.dim, 0.4 * self._std)) if later > 0 else math.inf
+        )

@@ -1,0 +1,169 @@
+"""Monte Carlo risk of the lecture's protocols, beside the exact risk and the lower bound."""
+
+import functools
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedshrink import _checks
+from fedshrink._checks import Floats
+from fedshrink._text import Cell, Printed, Table, counted
+from fedshrink.bounds import Bound, ProtocolClass
+from fedshrink.constraints import Constraint
+from fedshrink.protocols import Distribution, Problem, Protocol, Uniformity, best_protocol
+from fedshrink.protocols._cells import PublicCoins
+from fedshrink.simulation._setting import MAX_CELLS
+from fedshrink.simulation._trials import Experiment, mean_and_se, run_trials
+
+
+@dataclass(frozen=True)
+class RiskPoint:
+    """One protocol's measured risk at one number of users. For a test, risk is the mean of its two errors.
+
+    Attributes:
+        projected_risk: That of the estimate moved to the nearest possible value.
+        predicted_risk: The exact risk at this truth, where there is a formula.
+        lower_bound: Certified for the worst truth, which need not be this one.
+    """
+
+    users: int
+    protocol: Protocol
+    risk: float
+    risk_se: float
+    projected_risk: float
+    predicted_risk: float | None
+    lower_bound: Bound
+
+
+@dataclass(frozen=True, repr=False)
+class RiskCurve(Printed):
+    """Measured risks, with a point for each number of users."""
+
+    problem: Problem
+    constraint: Constraint
+    within: ProtocolClass
+    trials: int
+    seed: int
+    points: list[RiskPoint]
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """Plain values for each point, ready for JSON."""
+        shared = {
+            "problem": self.problem.name,
+            **asdict(self.problem),
+            **asdict(self.constraint),
+            "trials": self.trials,
+            "seed": self.seed,
+        }
+        return [
+            shared
+            | vars(point)
+            | {"protocol": type(point.protocol).__name__, "report_bits": point.protocol.report_bits}
+            for point in self.points
+        ]
+
+    def _table(self) -> Table:
+        rows: list[list[Cell]] = [
+            [
+                type(each.protocol).__name__,
+                each.users,
+                each.protocol.report_bits,
+                each.risk,
+                each.risk_se,
+                each.projected_risk,
+                np.nan if each.predicted_risk is None else each.predicted_risk,
+                each.lower_bound,
+            ]
+            for each in self.points
+        ]
+        bound = self.points[0].lower_bound
+        return Table(
+            f"{self.problem!r} under {self.constraint}, {counted(self.trials, 'trial')}",
+            ["protocol", "users", "report bits", "risk", "se", "projected", "exact", "lower bound"],
+            rows,
+            [f"The lower bound is {bound.name}: certified up to {bound.covers[-1]}, over {bound.over}."],
+        )
+
+
+def _trial(
+    problem: Problem, protocol: Protocol, users: int, truth: Floats, level: float, rng: np.random.Generator
+) -> tuple[float, float]:
+    if isinstance(protocol, PublicCoins):
+        protocol = replace(protocol, seed=int.from_bytes(rng.bytes(8)))
+
+    def estimate(law: Floats) -> Any:
+        return protocol.estimate(
+            protocol.encode(problem.draw(law, users, rng), np.arange(users) if users == 1 else None, rng=rng)
+        )
+
+    if isinstance(problem, Uniformity):
+        errors = (estimate(np.full(problem.dim, 1 / problem.dim)).p_value <= level) + (
+            estimate(truth).p_value > level
+        )
+        return errors / 2, errors / 2
+    guess = estimate(truth)
+    return float(np.square(guess - truth).sum()), float(np.square(protocol._project(guess) - truth).sum())
+
+
+def simulate_risk(
+    problem: Problem,
+    constraint: Constraint,
+    users: int | Iterable[int],
+    *,
+    protocol: Protocol | None = None,
+    within: ProtocolClass = ProtocolClass.BLACKBOARD,
+    truth: ArrayLike | None = None,
+    trials: int = 100,
+    seed: int = 0,
+    executor: Executor | None = None,
+    progress: bool = False,
+) -> RiskCurve:
+    """Run a protocol through real reports, at one or several numbers of users.
+
+    By default it is the best one `within` a class, at the problem's hard case. A test is run under
+    the uniform law and under `truth`, at the level where its two errors should be equal.
+
+    >>> from fedshrink import Bits
+    >>> (point,) = simulate_risk(Distribution(dim=16), Bits(2), users=1000).points
+    >>> abs(point.risk - point.predicted_risk) < 3 * point.risk_se
+    True
+    """
+    most = MAX_CELLS // (1 if isinstance(problem, Distribution) else getattr(problem, "dim", 1))
+    sizes = [
+        _checks.integer("users", each, most=most)
+        for each in (users if isinstance(users, Iterable) else [users])
+    ]
+    if not sizes:
+        raise ValueError("users must hold at least one number")
+    chosen = [protocol or best_protocol(problem, constraint, size, within) for size in sizes]
+    if protocol is not None and (
+        protocol.constraint != constraint or protocol.dim != problem.dim or not problem._solved_by(protocol)
+    ):
+        raise ValueError(f"{protocol!r} is not for {problem!r} under {constraint}")
+    law = chosen[0]._truth(problem.hard_case() if truth is None else truth)
+    predicted = [each.risk(size, law) for each, size in zip(chosen, sizes, strict=True)]
+    experiments = [
+        Experiment(
+            functools.partial(_trial, problem, each, size, law, problem._planning_risk(each, size)),
+            3e-4 + size * (5e-8 + 1e-8 * problem.dim),
+        )
+        for each, size in zip(chosen, sizes, strict=True)
+    ]
+    points = [
+        RiskPoint(
+            size,
+            each,
+            *mean_and_se(losses[:, 0]),
+            float(losses[:, 1].mean()),
+            exact,
+            problem.lower_bound(constraint, size),
+        )
+        for size, each, exact, losses in zip(
+            sizes, chosen, predicted, run_trials(experiments, trials, seed, executor, progress), strict=True
+        )
+    ]
+    return RiskCurve(problem, constraint, ProtocolClass(within), int(trials), int(seed), points)
