@@ -132,7 +132,7 @@ def test_estimates_follow_a_shift_or_rescaling(fit, shift, scale):
     values = rng.normal(size=(300, 2))[owners] + rng.normal(size=(1200, 2))
     moved = fit(values * [scale, 1] + [shift, 0], by=owners)
     restored = (moved.estimate - [shift, 0]) / [scale, 1]
-    assert restored == pytest.approx(fit(values, by=owners).estimate, abs=0.1 if moved.traffic else 1e-5)
+    assert restored == pytest.approx(fs.fit(values, by=owners).estimate, abs=0.1 if moved.traffic else 1e-5)
 
 
 def test_ids_stay_as_typed(fit):

@@ -32,11 +32,10 @@ def test_the_protocol_nears_the_exact_fit(flights, clients, pilot, plan):
 
 
 def test_every_byte_is_counted(flights, pilot, plan):
-    messages = plan.encode_all(flights, by="group")
+    messages = plan.encode_all(flights[~flights.group.isin(pilot)], by="group")
     traffic = plan.combine(messages, pilot).traffic
-    coded = [message for client, message in messages.items() if client not in pilot]
     assert (traffic.pilot_clients, traffic.coded_clients) == (16, 184)
-    assert traffic.payload_bytes + traffic.framing_bytes == sum(map(len, coded))
+    assert traffic.payload_bytes + traffic.framing_bytes == sum(map(len, messages.values()))
     assert (traffic.framing_bytes, traffic.pilot_bytes, traffic.float32_bytes) == (
         184 * 5,
         16 * 18 * 8,

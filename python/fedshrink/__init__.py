@@ -10,12 +10,13 @@ if TYPE_CHECKING:
     from fedshrink import bounds, estimators, plot, protocols, reference, regret, simulation
     from fedshrink._fit import check, fit
     from fedshrink.constraints import Bits, LocalPrivacy
-    from fedshrink.federated import Plan
+    from fedshrink.federated import Aggregator, Plan
     from fedshrink.population import Population, Summaries, summarize
     from fedshrink.simulation import simulate
 
 __version__ = VERSION
 __all__ = [
+    "Aggregator",
     "Bits",
     "Channel",
     "DecodeError",
@@ -39,6 +40,7 @@ __all__ = [
 
 # These load on first use, so that importing the package costs little more than NumPy.
 _HOMES = {
+    "Aggregator": "federated",
     "Bits": "constraints",
     "LocalPrivacy": "constraints",
     "Plan": "federated",

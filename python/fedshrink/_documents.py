@@ -12,6 +12,11 @@ FORMAT = 1
 MAX_BYTES = 2**30
 
 
+def _check_size(kind: str, text: str | bytes) -> None:
+    if len(text) > MAX_BYTES:
+        raise ValueError(f"a stored {kind} may have at most {MAX_BYTES:,} bytes, not {len(text):,}")
+
+
 def dumps(kind: str, fields: dict[str, Any]) -> str:
     """Floats keep every bit. One that is not finite becomes null."""
 
@@ -21,7 +26,9 @@ def dumps(kind: str, fields: dict[str, Any]) -> str:
         return np.where(np.isfinite(value), value.astype(object), np.array(None)).tolist()
 
     document = {"fedshrink": kind, "format": FORMAT} | {name: plain(value) for name, value in fields.items()}
-    return json.dumps(document, allow_nan=False)
+    text = json.dumps(document, allow_nan=False)
+    _check_size(kind, text)
+    return text
 
 
 class Document:
@@ -30,8 +37,7 @@ class Document:
     def __init__(self, kind: str, text: str | bytes) -> None:
         if not isinstance(text, str | bytes):
             raise TypeError(f"a {kind} is read from JSON text, not from {type(text).__name__}")
-        if len(text) > MAX_BYTES:
-            raise ValueError(f"a stored {kind} may have at most {MAX_BYTES:,} bytes, not {len(text):,}")
+        _check_size(kind, text)
         try:
             fields = json.loads(text)
         except (ValueError, RecursionError) as error:
@@ -66,10 +72,16 @@ class Document:
             raise self.damaged(f"{name} is {value!r}")
         return value
 
+    def strings(self, name: str) -> list[str]:
+        value = self.field(name)
+        if not (isinstance(value, list) and set(map(type, value)) <= {str}):
+            raise self.damaged(f"{name} must be a list of strings")
+        return value
+
     def names(self, name: str) -> tuple[str, ...]:
         """One or more distinct strings."""
-        value = self.field(name)
-        if not (isinstance(value, list) and set(map(type, value)) == {str} and len(set(value)) == len(value)):
+        value = self.strings(name)
+        if not 0 < len(set(value)) == len(value):
             raise self.damaged(f"{name} must be a list of distinct names")
         return tuple(value)
 

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedshrink import _checks
-from fedshrink.federated._plan import LAST_SEED, Plan
+from fedshrink.federated._pilot import choose_pilot
+from fedshrink.federated._plan import Plan, fresh_or_checked
 from fedshrink.population._check import Check, held_out
 from fedshrink.population._estimates import Estimates
 from fedshrink.population._fitting import Estimator, fit_model
@@ -14,34 +15,18 @@ from fedshrink.population._population import Population
 from fedshrink.population._records import Names, drop_empty_columns, read_records
 from fedshrink.population._summaries import Summaries, summarize
 
-PILOT_CLIENTS = 16
 
-
-def _choose_pilot(summaries: Summaries, rng: np.random.Generator) -> _checks.Flags:
-    """Random clients: 16, or all but one, and more only until every column has been seen."""
-    order = rng.permutation(len(summaries))
-    present = summaries.counts[order] > 0
-    needed = np.argmax(present.cumsum(0) >= np.minimum(present.sum(0), 2), axis=0).max() + 1
-    chosen = np.zeros(len(summaries), bool)
-    chosen[order[: max(min(PILOT_CLIENTS, len(summaries) - 1), needed)]] = True
-    return chosen
-
-
-def _fit(
-    summaries: Summaries, bits: float | None, rng: np.random.Generator, estimator: Estimator
-) -> Estimates:
-    if bits is None or not summaries.counts.any(0).all():
-        return Estimates(Population(summaries.labels.columns, fit_model(summaries, estimator)), summaries)
-    piloted = _choose_pilot(summaries, rng)
-    pilot = summaries.take(piloted)
-    plan = Plan.from_pilot(pilot, bits, seed=int.from_bytes(rng.bytes(16)), clients=len(summaries))
-    return Estimates(
-        plan.combine(plan.encode_all(summaries.take(~piloted)), pilot, estimator=estimator), summaries
-    )
-
-
-def _generator(seed: int | None) -> np.random.Generator:
-    return np.random.default_rng(None if seed is None else _checks.integer("seed", seed, 0, LAST_SEED))
+def _fit(summaries: Summaries, bits: float | None, seed: int | None, estimator: Estimator) -> Estimates:
+    seed = fresh_or_checked(seed)
+    if bits is not None and summaries.counts.any(0).all():
+        clients = summaries.labels.clients()
+        piloted = choose_pilot(clients, summaries.counts, seed)
+        pilot = summaries.take(piloted)
+        plan = Plan.from_pilot(pilot, bits, seed=seed, clients=len(summaries))
+        if not piloted.all():
+            messages = plan.encode_all(summaries.take(~piloted))
+            return Estimates(plan.combine(messages, pilot, estimator=estimator), summaries)
+    return Estimates(Population(summaries.labels.columns, fit_model(summaries, estimator)), summaries)
 
 
 def _need_groups(by: Any) -> None:
@@ -87,7 +72,7 @@ def fit(
         raise TypeError("Summaries already say what by, values, noise_var and se would")
     if not len(table):
         raise ValueError("the table has no rows")
-    return _fit(table, bits, _generator(seed), estimator)
+    return _fit(table, bits, seed, estimator)
 
 
 def check(
@@ -118,10 +103,10 @@ def check(
         if splits is None
         else _checks.integer("splits", splits)
     )
-    splitting, coding = _generator(seed).spawn(2)
+    splitting, coding = np.random.default_rng(fresh_or_checked(seed)).spawn(2)
     return held_out(
         records,
-        lambda training: _fit(training, bits, coding, estimator).estimate,
+        lambda training: _fit(training, bits, int.from_bytes(coding.bytes(16)), estimator).estimate,
         count,
         splitting,
         noise_var,

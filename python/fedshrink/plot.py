@@ -1,23 +1,31 @@
 """Pictures of results. Each function returns a Matplotlib figure, and opens no window."""
 
 import contextlib
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from fedshrink._checks import Floats
 from fedshrink._text import printable
+from fedshrink.bounds import ProtocolClass
+from fedshrink.constraints import Constraint
 from fedshrink.population import Estimates
-from fedshrink.simulation import Simulation, plan_scheme
+from fedshrink.protocols import Problem, best_protocol, users_needed
+from fedshrink.protocols._protocol import LAST_USER
+from fedshrink.simulation import RiskCurve, Setting, Simulation, plan_scheme
+from fedshrink.simulation._schemes import SchemeName
 
 try:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-    from matplotlib.ticker import LogLocator, NullLocator
+    from matplotlib.ticker import LogFormatter, LogLocator, NullLocator
 except ImportError:
     raise ImportError("plots need Matplotlib: install it, or fedshrink's 'plot' extra") from None
 
-__all__ = ["estimates", "regret"]
+__all__ = ["estimates", "planned_regret", "regret", "risk"]
 
 _PANELS, _POINTS = 12, 1000
 
@@ -72,46 +80,94 @@ def estimates(result: Estimates) -> Figure:
     return figure
 
 
-def _log_axes(figure: Figure, xlabel: str, ylabel: str, title: str) -> Axes:
+def _log_axes(xlabel: str, ylabel: str, title: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(7, 4.5), layout="constrained")
     axes = figure.add_subplot(xscale="log", yscale="log", xlabel=xlabel, ylabel=ylabel, title=title)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:g}")
+        axis.set_major_formatter("{x:,.10g}")
+    axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1.5, 0.4)))
+    axes.xaxis.set_minor_locator(NullLocator())
     axes.grid(alpha=0.25)
-    return axes
+    return figure, axes
+
+
+def _finish(figure: Figure, axes: Axes, grid: Floats, bound: Sequence[float]) -> Figure:
+    axes.plot(
+        grid, [float(each) or np.nan for each in bound], "k--", linewidth=1, label="certified lower bound"
+    )
+    axes.legend(frameon=False, fontsize="small")
+    return figure
+
+
+def _regret_figure(
+    setting: Setting, spent: Sequence[float], options: Mapping[SchemeName, Any], results: Sequence[Simulation]
+) -> Figure:
+    figure, axes = _log_axes("payload bits a coordinate", "total regret", str(setting))
+    grid = np.geomspace(min(spent) / 1.3, max(spent) * 1.3, 60)
+    for number, name in enumerate(options):
+        curve = []
+        for bits in grid:
+            with contextlib.suppress(ValueError):  # The scheme cannot run at this rate.
+                curve.append((bits, plan_scheme(setting, name, bits, **options[name]).regret))
+        axes.plot(*np.reshape(curve, (-1, 2)).T, color=f"C{number}", label=f"{name} scheme, predicted")
+        if own := [each for each in results if each.scheme.name == name]:
+            x, y, se = np.transpose(
+                [(each.payload_bits_per_coordinate, each.regret, each.regret_se) for each in own]
+            )
+            axes.errorbar(
+                x, y, 2 * se, fmt="o", markersize=4, color=f"C{number}", label=f"{name} scheme, measured"
+            )
+    axes.xaxis.set_major_locator(LogLocator(base=2))
+    return _finish(figure, axes, grid, [setting.lower_bound(bits) for bits in grid])
 
 
 def regret(results: Sequence[Simulation]) -> Figure:
     """Regret against payload bits in one setting: measured points, predicted curves and the bound."""
-    if len({result.scheme.setting for result in results}) != 1:
+    schemes = [result.scheme for result in results]
+    if len({scheme.setting for scheme in schemes}) != 1:
         raise ValueError("the simulations must be one or more, and share a setting")
-    setting = results[0].scheme.setting
-    figure = Figure(figsize=(7, 4.5), layout="constrained")
-    title = f"{setting.users:,} users, {setting.samples:,} samples each, {setting.dim:,} coordinates"
-    axes = _log_axes(figure, "payload bits a coordinate", "total regret", title)
+    options = {each.name: {"known_variance": each.known_variance, "block": each.block} for each in schemes}
     spent = [result.payload_bits_per_coordinate for result in results]
-    grid = np.geomspace(min(spent) / 1.3, max(spent) * 1.3, 60)
-    for number, name in enumerate(dict.fromkeys(result.scheme.name for result in results)):
-        own, curve = [result for result in results if result.scheme.name == name], []
-        for bits in grid:
-            with contextlib.suppress(ValueError):  # The scheme cannot run at this rate.
-                scheme = plan_scheme(
-                    setting,
-                    name,
-                    bits,
-                    known_variance=own[0].scheme.known_variance,
-                    block=own[0].scheme.block,
-                )
-                curve.append((bits, scheme.regret))
-        axes.plot(*np.reshape(curve, (-1, 2)).T, color=f"C{number}", label=f"{name} scheme, predicted")
-        x, y, se = np.array(
-            [(each.payload_bits_per_coordinate, each.regret, each.regret_se) for each in own]
-        ).T
-        axes.errorbar(
-            x, y, 2 * se, fmt="o", markersize=4, color=f"C{number}", label=f"{name} scheme, measured"
+    return _regret_figure(schemes[0].setting, spent, options, results)
+
+
+def planned_regret(setting: Setting, bits: Sequence[float] = (), **options: Any) -> Figure:
+    """The same without a simulation, from 0.5 to 10 bits and past any `bits`. Options go to `plan_scheme`."""
+    return _regret_figure(setting, [0.5, 10, *bits], {"own-sample": options, "paper": options}, [])
+
+
+def risk(
+    problem: Problem,
+    constraint: Constraint,
+    users: Sequence[int],
+    *,
+    within: ProtocolClass = ProtocolClass.BLACKBOARD,
+    measured: RiskCurve | None = None,
+    target: float | None = None,
+) -> Figure:
+    """The best protocol's risk against the bound, around these `users` and those that `target` needs."""
+    figure, axes = _log_axes("users", problem.loss, f"{problem!r}\nunder {constraint}")
+    span = list(users)
+    if target is not None:
+        needed = users_needed(problem, constraint, target, within)
+        span += (ends := [int(needed.at_least), needed.enough])
+        axes.plot(ends, [target] * 2, "|-", color="C3", label=f"users needed: {ends[0]:,} to {ends[1]:,}")
+    grid = np.unique(np.geomspace(min(span) / 4, min(max(span) * 4, LAST_USER), 40).clip(1).round())
+    curves: dict[str, list[tuple[int, float]]] = {}
+    for size in map(int, grid):
+        with contextlib.suppress(ValueError):  # Too few users for any protocol.
+            best = best_protocol(problem, constraint, size, within)
+            label = (
+                f"{type(best).__name__}, {'approximate' if best.worst_risk(size) is None else 'worst case'}"
+            )
+            curves.setdefault(label, []).append((size, problem.planned_risk(best, size)))
+    for (label, curve), style in zip(curves.items(), itertools.cycle(["-", "-.", ":"])):
+        axes.plot(*np.transpose(curve), style, color="C0", label=label)
+    if measured is not None:
+        x, y, se, projected = np.transpose(
+            [(each.users, each.risk, each.risk_se, each.projected_risk) for each in measured.points]
         )
-    floor = [float(setting.lower_bound(bits)) for bits in grid]
-    axes.plot(grid, floor, "k--", linewidth=1, label="certified lower bound")
-    axes.xaxis.set_major_locator(LogLocator(base=2))
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.legend(frameon=False, fontsize="small")
-    return figure
+        axes.errorbar(x, y, 2 * se, fmt="o", markersize=4, color="C0", label="measured")
+        if not np.array_equal(projected, y):
+            axes.plot(x, projected, "s", markersize=4, color="C1", label="measured, projected")
+    return _finish(figure, axes, grid, [problem.lower_bound(constraint, int(size)) for size in grid])

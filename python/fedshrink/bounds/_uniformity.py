@@ -100,4 +100,4 @@ def uniformity_users_rate(
         else math.sqrt(dim) / min(heard, math.sqrt(heard))
     )
     value = math.sqrt(dim) / _checks.positive("distance", distance, 1) ** 2 * cost
-    return Rate(value, "the uniformity table", ProtocolClass(within), _over(distance))
+    return Rate(value, "the rate of users needed", ProtocolClass(within), _over(distance))

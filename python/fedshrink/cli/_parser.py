@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import re
 from typing import Any
 
 from fedshrink import __version__
@@ -11,14 +12,26 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
 
 
-def _numbers(text: str) -> float | list[float]:
+def _number_list(text: str) -> list[float]:
     try:
-        numbers = [float(part) for part in text.split(",")]
+        return [float(part) for part in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(
             f"expected a number, or numbers parted by commas, not {text!r}"
         ) from None
+
+
+def _numbers(text: str) -> float | list[float]:
+    numbers = _number_list(text)
     return numbers if len(numbers) > 1 else numbers[0]
+
+
+def _counts(text: str) -> list[int]:
+    numbers = _number_list(text)
+    # In 100,000 the comma would otherwise part two numbers.
+    if not all(number.is_integer() and number > 0 for number in numbers) or re.search(r",0", text):
+        raise argparse.ArgumentTypeError(f"expected whole numbers such as 5000 or 1e4,1e5, not {text!r}")
+    return list(map(int, numbers))
 
 
 def _command(commands: Any, name: str, run: str, summary: str) -> argparse.ArgumentParser:
@@ -133,6 +146,9 @@ def _add_table_commands(commands: Any) -> None:
     )
     _reading_options(combine, "the pilot's column of client ids")
     _estimator_option(combine)
+    combine.add_argument(
+        "--min-clients", type=int, default=2, metavar="M", help="fail with fewer usable clients (default: 2)"
+    )
     combine.add_argument("-o", "--output", metavar="POPULATION.json", required=True)
 
     personalize = _command(
@@ -146,6 +162,73 @@ def _add_table_commands(commands: Any) -> None:
     _result_options(personalize)
 
 
+def _problem_options(parser: argparse.ArgumentParser) -> None:
+    problems = ["personalized", "bernoulli", "gaussian", "distribution", "uniformity"]
+    parser.add_argument(
+        "--problem",
+        choices=problems,
+        default="personalized",
+        help="the paper's by default, or one of the lecture's",
+    )
+    parser.add_argument(
+        "--users", type=_counts, metavar="M", help="for the lecture's problems, one or several"
+    )
+    parser.add_argument("--dim", type=int, metavar="D", help="coordinates, or symbols")
+    parser.add_argument(
+        "--bits",
+        type=_number_list,
+        metavar="B",
+        help="personalized: payload bits a coordinate, one or several; others: bits a user",
+    )
+    parser.add_argument(
+        "--target",
+        type=float,
+        metavar="R",
+        help="find the bits that this regret needs, or the users for this risk",
+    )
+    parser.add_argument(
+        "--radius", type=float, metavar="D", help="the most size of a mean's coordinate (default: 1)"
+    )
+    parser.add_argument("--sample-var", type=float, metavar="V", help="one sample's variance (default: 1)")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--plot", metavar="P.png", help="draw what is achieved against the lower bound")
+
+    paper = parser.add_argument_group("the personalized problem")
+    paper.add_argument("--samples", type=int, metavar="N", help="samples a user")
+    paper.add_argument("--scheme", type=_names, metavar="NAME", help="own-sample, paper, or own-sample,paper")
+    paper.add_argument("--population-var", type=float, metavar="V", help="of true means (default: 1)")
+    paper.add_argument("--max-population-var", type=float, metavar="V", help="the most to allow for")
+    paper.add_argument("--known-variance", action="store_true", default=None, help="users know it")
+    paper.add_argument("--block", type=int, metavar="B", help="coordinates searched together")
+
+    lecture = parser.add_argument_group("the lecture's problems")
+    lecture.add_argument("--epsilon", type=float, metavar="EPS", help="local privacy, in place of --bits")
+    lecture.add_argument(
+        "--within",
+        choices=["private-coins", "public-coins", "sequential", "blackboard"],
+        help="the widest class of protocol to choose from",
+    )
+    lecture.add_argument("--distance", type=float, metavar="TV", help="from the uniform law (default: 0.1)")
+
+
+def _add_theory_commands(commands: Any) -> None:
+    simulate = _command(
+        commands,
+        "simulate",
+        "_simulate:simulate",
+        "measure regret or risk by Monte Carlo, through real bytes",
+    )
+    _problem_options(simulate)
+    simulate.add_argument("--trials", type=int, default=100, metavar="T", help="(default: 100)")
+    simulate.add_argument("--seed", type=int, default=0, metavar="S", help="(default: 0)")
+    where = simulate.add_mutually_exclusive_group()
+    where.add_argument("--workers", type=int, default=1, metavar="N", help="processes to share the trials")
+    where.add_argument("--scheduler", metavar="ADDRESS", help="run the trials on this Dask cluster")
+    _problem_options(
+        _command(commands, "bounds", "_bounds:evaluate", "evaluate the bounds, and what meets them")
+    )
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="fedshrink", description="Personalised mean estimates for many clients, at a few bits each."
@@ -153,4 +236,5 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"fedshrink {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_table_commands(commands)
+    _add_theory_commands(commands)
     return parser

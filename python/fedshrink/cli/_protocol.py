@@ -9,11 +9,13 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from fedshrink import _documents
+from fedshrink._files import write_bytes
 from fedshrink._text import counted, printable
 from fedshrink.channel import FRAMING_BYTES
+from fedshrink.cli import _figures
 from fedshrink.cli._estimate import deliver, read_options
 from fedshrink.cli._read import read_bytes
-from fedshrink.cli._write import check_outputs, report, write_bytes
+from fedshrink.cli._write import check_outputs, report
 from fedshrink.federated import Plan
 from fedshrink.population import Population, Summaries, summarize
 
@@ -121,13 +123,14 @@ def combine(options: Namespace) -> None:
     made = _load(Plan, options.plan)
     pilot = None if options.file is None else _summaries(options, made.columns)
     messages = ((unquote(file.stem), read_bytes(file, _documents.MAX_BYTES)) for file in files)
-    population = made.combine(messages, pilot, estimator=options.estimator)
+    population = made.combine(messages, pilot, estimator=options.estimator, min_clients=options.min_clients)
     write_bytes(options.output, population.to_json().encode())
     report(population, options.output)
 
 
 def personalize(options: Namespace) -> None:
     check_outputs([options.output, options.plot], [options.file, options.population])
+    _figures.check(options.plot)
     population = _load(Population, options.population)
     summaries = _summaries(options, population.columns)
     deliver(population.personalize(summaries, options.by), options)

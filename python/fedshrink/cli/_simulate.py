@@ -1,40 +1,97 @@
 """`fedshrink simulate`."""
 
-import json
+import multiprocessing
+import signal
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
 
-from fedshrink import simulation
+from fedshrink import _checks, protocols, simulation
+from fedshrink.cli import _figures
+from fedshrink.cli._theory import as_json, problem_of, scheme_options, setting_of
 from fedshrink.cli._write import check_outputs, report
 from fedshrink.simulation._simulate import table
 
 
-def setting_of(options: Namespace) -> simulation.Setting:
-    if options.samples is None:
-        raise ValueError("the personalized problem needs --samples")
-    names = ("sample_var", "population_var", "max_population_var", "radius")
-    return simulation.Setting(
-        options.users, options.samples, options.dim, **{name: getattr(options, name) for name in names}
+@contextmanager
+def _executor(options: Namespace) -> Iterator[Executor | None]:
+    if options.scheduler is not None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise ImportError("--scheduler needs Dask: install fedshrink's 'dask' extra") from None
+        with Client(options.scheduler, timeout=10) as client:  # type: ignore[no-untyped-call]
+            # Without a worker, the trials would wait for ever.
+            client.wait_for_workers(1, timeout=60)
+            yield client.get_executor(pure=False)
+    elif _checks.integer("--workers", options.workers, most=1024) > 1:
+        ignore_ctrl_c = signal.SIGINT, signal.SIG_IGN
+        context = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(options.workers, context, signal.signal, ignore_ctrl_c) as pool:
+            try:
+                yield pool
+            except BaseException:
+                # Leaving the pool would otherwise wait for the trials that are running.
+                for worker in multiprocessing.active_children():
+                    worker.terminate()
+                raise
+    else:
+        yield None
+
+
+def _personalized(options: Namespace) -> None:
+    if options.target is not None and options.bits is not None:
+        raise ValueError("give --bits or --target, not both")
+    setting, shared = setting_of(options), scheme_options(options)
+    schemes = [
+        simulation.plan_scheme(setting, name, bits, **shared)
+        if options.target is None
+        else simulation.plan_bits(setting, options.target, name, **shared)
+        for name in options.scheme or ["own-sample"]
+        for bits in options.bits or [None]
+    ]
+    with _executor(options) as executor:
+        results = simulation.sweep(
+            schemes, trials=options.trials, seed=options.seed, executor=executor, progress=sys.stderr.isatty()
+        )
+    report(as_json([result.to_dict() for result in results]) if options.json else table(results))
+    _figures.save(options.plot, lambda plot: plot.regret(results))
+
+
+def _lecture(options: Namespace) -> None:
+    problem, constraint, within = problem_of(options, *(["users"] if options.target is None else []))
+    needed = (
+        None
+        if options.target is None
+        else protocols.users_needed(problem, constraint, options.target, within)
+    )
+    with _executor(options) as executor:
+        curve = simulation.simulate_risk(
+            problem,
+            constraint,
+            options.users or ([needed.enough] if needed else []),
+            within=within,
+            trials=options.trials,
+            seed=options.seed,
+            executor=executor,
+            progress=sys.stderr.isatty(),
+        )
+    if options.json:
+        report(as_json([row | (needed.to_dict() if needed else {}) for row in curve.to_dicts()]))
+    else:
+        report(f"{curve}\n{needed}" if needed else curve)
+    users = [point.users for point in curve.points]
+    _figures.save(
+        options.plot,
+        lambda plot: plot.risk(
+            problem, constraint, users, within=within, measured=curve, target=options.target
+        ),
     )
 
 
 def simulate(options: Namespace) -> None:
     check_outputs([options.plot], [])
-    setting = setting_of(options)
-    schemes = [
-        simulation.plan_scheme(
-            setting, name, bits, known_variance=options.known_variance, block=options.block
-        )
-        for name in options.scheme
-        for bits in options.bits or [None]
-    ]
-    results = simulation.sweep(
-        schemes, trials=options.trials, seed=options.seed, progress=sys.stderr.isatty()
-    )
-    rows = [result.to_dict() for result in results]
-    report(json.dumps(rows if len(rows) > 1 else rows[0], indent=2) if options.json else table(results))
-    if options.plot is not None:
-        from fedshrink import plot
-        from fedshrink.cli._figures import save
-
-        save(plot.regret(results), options.plot)
+    _figures.check(options.plot)
+    (_personalized if options.problem == "personalized" else _lecture)(options)

@@ -1,13 +1,9 @@
-"""Writes output whole or not at all, and never over an input."""
+"""Keeps output off the inputs, and text out of the data."""
 
 import os
-import secrets
-import shutil
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO
 
 
 def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | Path | None]) -> None:
@@ -24,35 +20,6 @@ def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | P
         if path.resolve() in taken:
             raise ValueError(f"two outputs are both named {path}")
         taken.add(path.resolve())
-
-
-@contextmanager
-def writing(path: str | Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only when it is complete."""
-    if path == "-":
-        yield sys.stdout.buffer
-        return
-    if Path(path).exists() and not Path(path).is_file():
-        with Path(path).open("wb") as device:
-            yield device
-        return
-    target = Path(path).resolve()
-    draft = target.with_name(f".fedshrink-{secrets.token_hex(6)}.part")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def write_bytes(path: str | Path, data: bytes) -> None:
-    with writing(path) as file:
-        file.write(data)
 
 
 def report(text: object, output: str | None = None) -> None:

@@ -1,19 +1,29 @@
 """The server's collection of one round's messages."""
 
+import base64
 import numbers
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
+from fedshrink import _checks, _documents
+from fedshrink._text import counted, listing
 from fedshrink.channel import FRAMING_BYTES
+from fedshrink.channel._arguments import Message, message_bytes
 from fedshrink.federated._wire import Wire
 from fedshrink.population._fitting import Estimator, fit_model
 from fedshrink.population._population import Population
-from fedshrink.population._summaries import concatenate, gather
+from fedshrink.population._summaries import Summaries, concatenate, gather
 from fedshrink.population._traffic import Traffic
 
 Client = str | int
-Messages = Mapping[Any, bytes] | Iterable[tuple[Client, bytes]]
+Messages = Mapping[Any, Message] | Iterable[tuple[Client, Message]]
+
+# Cells decoded at a time, which keeps the working arrays in the cache.
+_BATCH_CELLS = 2**17
 
 
 def client_name(client: Client) -> str:
@@ -23,41 +33,157 @@ def client_name(client: Client) -> str:
 
 
 class Aggregator:
-    """Holds messages until the fit."""
+    """Collects a round's messages, in any order and on any machines. Make it with `Plan.aggregator`.
+
+    It keeps each distinct message as it came, in about 130 bytes more than its own. So a repeat
+    counts once, and any order, sharding or resumption gives the same population to the bit.
+    """
 
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
-        self._messages: dict[str, bytes] = {}
+        self._first: dict[str, bytes] = {}
+        self._further: set[tuple[str, bytes]] = set()
+
+    def __len__(self) -> int:
+        """The clients heard from."""
+        return len(self._first)
+
+    def __repr__(self) -> str:
+        return f"<Aggregator of round {self._wire.round}, with {counted(len(self), 'client')}>"
+
+    def add(self, client: Client, message: Message) -> Self:
+        """Take one message. Whether it can be trusted is reported by `population`."""
+        return self.update([(client, message)])
 
     def update(self, messages: Messages) -> Self:
+        """Take a mapping from clients' ids to their messages, or a stream of such pairs."""
+        keep_first = self._first.setdefault
         for client, message in messages.items() if isinstance(messages, Mapping) else messages:
-            self._messages[client_name(client)] = bytes(message)
+            if type(client) is not str or type(message) is not bytes:
+                client, message = client_name(client), message_bytes(f"the message of {client!r}", message)
+            if keep_first(client, message) != message:
+                self._further.add((client, message))
         return self
 
-    def population(self, pilot: Any = None, *, estimator: Estimator = "auto") -> Population:
-        wire = self._wire
+    def merge(self, other: "Aggregator") -> Self:
+        """Take every message of another aggregator of the same plan."""
+        if not isinstance(other, Aggregator):
+            raise TypeError(f"merge takes an Aggregator, not {type(other).__name__}; use update for messages")
+        if other._wire.key != self._wire.key:
+            raise ValueError("the aggregators are of different plans or rounds, so they cannot be merged")
+        return self.update(other._first).update(list(other._further))
+
+    def _decoded(
+        self, clients: list[str], messages: list[bytes]
+    ) -> Iterator[tuple[Summaries, dict[int, str]]]:
+        """Batches of summaries, each with its damaged messages' reasons, by place in the whole list."""
+        step = max(_BATCH_CELLS // len(self._wire.columns), 64)
+        for start in range(0, len(clients), step):
+            part, damaged = self._wire.decode(messages[start : start + step], clients[start : start + step])
+            yield part, {start + row: reason for row, reason in damaged.items()}
+
+    def _settle_repeats(self) -> tuple[dict[str, bytes], dict[str, str]]:
+        """Of clients with several messages: the intact one of those that have just one, and each's report."""
+        pairs = sorted(self._further | {(client, self._first[client]) for client, _ in self._further})
+        batches = self._decoded([client for client, _ in pairs], [message for _, message in pairs])
+        damaged = {row: reason for _, reasons in batches for row, reason in reasons.items()}
+        intact = [pair for row, pair in enumerate(pairs) if row not in damaged]
+        sent = Counter(client for client, _ in intact)
+        reports = {
+            pairs[row][0]: reason + ("; its other message was used" if sent[pairs[row][0]] else "")
+            for row, reason in sorted(damaged.items())
+        }
+        reports |= {client: "it sent two different messages" for client in sent if sent[client] > 1}
+        return {client: message for client, message in intact if sent[client] == 1}, reports
+
+    def population(
+        self, pilot: Any = None, *, estimator: Estimator = "auto", min_clients: int = 2
+    ) -> Population:
+        """Fit the population to the messages so far. The arguments are those of `Plan.combine`."""
+        wire, least = self._wire, _checks.integer("min_clients", min_clients)
         exact = [] if pilot is None else [gather(pilot, wire.columns)]
-        piloted = [client for part in exact for client in part.labels.clients()]
-        clients = sorted(self._messages.keys() - piloted)
-        messages = [self._messages[client] for client in clients]
-        summaries, damaged = wire.decode(messages, clients)
         if wire.evidence == "known":
-            exact = [replace(part, noise_var=summaries.noise_var) for part in exact]
-        size = sum(map(len, messages))
-        traffic = Traffic(
-            len(wire.columns),
-            len(piloted),
-            8 * wire.summary_numbers() * len(piloted),
-            len(clients),
-            size - FRAMING_BYTES * len(clients),
-            FRAMING_BYTES * len(clients),
-            4 * wire.summary_numbers() * len(clients),
-        )
-        model = fit_model(concatenate([summaries, *exact], clients + piloted), estimator)
+            exact = [replace(part, noise_var=wire.noise_std**2) for part in exact]
+        piloted = {client for part in exact for client in part.labels.clients()}
+        settled, rejected = self._settle_repeats()
+        clients = sorted(self._first)
+        if unusable := rejected.keys() - settled.keys():
+            clients = [client for client in clients if client not in unusable]
+        messages = list(map((self._first | settled if settled else self._first).__getitem__, clients))
+
+        damaged: dict[int, str] = {}
+
+        def parts() -> Iterator[Summaries]:
+            # A pilot client that also sent a message counts once, by its exact summary.
+            used, start = ~np.fromiter(map(piloted.__contains__, clients), bool, len(clients)), 0
+            for part, reasons in self._decoded(clients, messages):
+                damaged.update(reasons)
+                used[list(reasons)] = False
+                kept, start = used[start : start + len(part)], start + len(part)
+                yield part if kept.all() else part.take(kept)
+            yield from exact
+
+        summaries = concatenate(parts(), len(clients) + sum(map(len, exact))) if clients else None
+        rejected |= {clients[row]: reason for row, reason in damaged.items()}
+        if summaries is None or len(damaged) == len(clients) or len(summaries) < least:
+            raise ValueError(_too_few(len(clients) - len(damaged), len(self), len(piloted), least, rejected))
         return Population(
             wire.columns,
-            model,
+            fit_model(summaries, estimator),
             round=wire.round,
-            traffic=traffic,
-            rejected={clients[row]: reason for row, reason in damaged.items()},
+            traffic=self._traffic(len(piloted)),
+            rejected=dict(sorted(rejected.items())),
         )
+
+    def _traffic(self, piloted: int) -> Traffic:
+        """Every distinct message counts, used or not."""
+        sizes = np.fromiter(
+            map(len, [*self._first.values(), *(message for _, message in self._further)]), int
+        )
+        framing, numbers = int(np.minimum(sizes, FRAMING_BYTES).sum()), self._wire.summary_numbers()
+        return Traffic(
+            columns=len(self._wire.columns),
+            pilot_clients=piloted,
+            pilot_bytes=8 * numbers * piloted,
+            coded_clients=len(self),
+            payload_bytes=int(sizes.sum()) - framing,
+            framing_bytes=framing,
+            float32_bytes=4 * numbers * len(self),
+        )
+
+    def to_json(self) -> str:
+        """The plan and every message, as text from which any later release resumes."""
+        further = sorted(self._further)
+        messages = [*self._first.values(), *(message for _, message in further)]
+        held = {
+            "clients": [*self._first, *(client for client, _ in further)],
+            "messages": [base64.b64encode(message).decode() for message in messages],
+        }
+        return _documents.dumps("aggregator", self._wire.fields() | held)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        stored = _documents.Document("aggregator", text)
+        resumed, clients, messages = (
+            cls(Wire.read(stored)),
+            stored.strings("clients"),
+            stored.strings("messages"),
+        )
+        try:
+            return resumed.update(
+                zip(clients, (base64.b64decode(each, validate=True) for each in messages), strict=True)
+            )
+        except ValueError:
+            raise stored.damaged("it must hold a base64 message for each client") from None
+
+
+def _too_few(usable: int, heard: int, piloted: int, least: int, rejected: Mapping[str, str]) -> str:
+    problem = f"too few usable messages: {usable:,} of {heard:,}" + (
+        f", with a pilot of {piloted}" if piloted else ""
+    )
+    problem += f"; a round needs one or more, and {least:,} clients in all"
+    for reason, _ in Counter(rejected.values()).most_common(1):
+        problem += (
+            f". Set aside {listing((each for each in rejected if rejected[each] == reason), 3)}: {reason}"
+        )
+    return problem

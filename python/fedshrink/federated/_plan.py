@@ -12,7 +12,7 @@ from fedshrink._checks import Floats
 from fedshrink._text import listing
 from fedshrink.channel import Channel
 from fedshrink.federated._aggregator import Aggregator, Client, Messages, client_name
-from fedshrink.federated._wire import EVIDENCE, Evidence, Wire, count_bits
+from fedshrink.federated._wire import LAST_SEED, Evidence, Wire, count_bits
 from fedshrink.population._fitting import Estimator
 from fedshrink.population._population import Population
 from fedshrink.population._records import LARGEST, SMALLEST, Names, column_names
@@ -28,7 +28,6 @@ from fedshrink.population._summaries import (
 )
 
 LEAST_BITS, MOST_BITS = 0.1, 24.0
-LAST_SEED = 2**128 - 1
 # In a wide plan, the bits a column that evidence of the noise may take, and that counts may take
 # before they come out of the means' share.
 _EVIDENCE_BITS, _COUNT_BITS = 0.16, 0.08
@@ -36,6 +35,16 @@ _EVIDENCE_BITS, _COUNT_BITS = 0.16, 0.08
 _EVIDENCE_CLIENTS = 50
 # In a narrow plan, evidence from this many clients is ample.
 _AMPLE_CLIENTS = 5000
+
+
+def fresh_or_checked(seed: int | None) -> int:
+    return secrets.randbits(128) if seed is None else _checks.integer("seed", seed, 0, LAST_SEED)
+
+
+def _coarse(values: Floats, scale: Floats) -> Floats:
+    """To about a thousandth of `scale`, so that the plan's key does not hang on a pilot's rounding errors."""
+    step = np.ldexp(1.0, np.frexp(scale)[1] - 11)
+    return np.asarray(np.rint(values / step) * step)
 
 
 def _evidence_for(columns: int, joint: bool) -> Evidence:
@@ -74,7 +83,7 @@ class Plan:
         counts_cost: float = 0.0,
     ) -> Self:
         bits = _checks.number("bits", bits, LEAST_BITS, MOST_BITS)
-        seed = secrets.randbits(128) if seed is None else _checks.integer("seed", seed, 0, LAST_SEED)
+        seed = fresh_or_checked(seed)
         crowd = math.inf if clients is None else _checks.integer("clients", clients)
         rotation, mean_bits = min(math.ceil((clients or 1) / _AMPLE_CLIENTS), 16), bits
         if len(columns) > MAX_JOINT_COLUMNS:
@@ -95,6 +104,8 @@ class Plan:
         )
         # A few clients can show no spread where there is some.
         between_std = np.maximum(np.sqrt(between_var), spread / 8)
+        center, between_std = _coarse(center, between_std), _coarse(between_std, between_std)
+        noise_std = noise_std if evidence == "known" else _coarse(noise_std, noise_std)
         channel_std = float(Channel.for_bits(4096, mean_bits, seed=0).noise_std)
         return cls(
             Wire(columns, center, between_std, noise_std, channel_std, evidence, rotation, seed, round), bits
@@ -237,52 +248,27 @@ class Plan:
         """An empty collection of this round's messages, which can be filled, merged and stored."""
         return Aggregator(self._wire)
 
-    def combine(self, messages: Messages, pilot: Any = None, *, estimator: Estimator = "auto") -> Population:
+    def combine(
+        self, messages: Messages, pilot: Any = None, *, estimator: Estimator = "auto", min_clients: int = 2
+    ) -> Population:
         """Fit the population to the clients' messages, and to the `pilot`'s summaries if given.
 
         `messages` maps each client's id to its message, or is a stream of such pairs. A message
-        that cannot be trusted is set aside, and named in the population's `rejected`.
+        that cannot be trusted is set aside, and named in the population's `rejected`. The round
+        fails if none can be used, or if with the pilot there are fewer than `min_clients`.
         """
-        return self.aggregator().update(messages).population(pilot, estimator=estimator)
+        return (
+            self.aggregator().update(messages).population(pilot, estimator=estimator, min_clients=min_clients)
+        )
 
     def to_json(self) -> str:
         """The plan as text that any later release reads. It holds no client's summary."""
-        fields = {name: getattr(self._wire, name) for name in Wire.__dataclass_fields__}
-        # As text, the seed and key survive readers that turn every number into a float.
-        return _documents.dumps(
-            "plan",
-            fields | {"bits": self._bits, "seed": str(self._wire.seed), "key": f"{self._wire.key:032x}"},
-        )
+        return _documents.dumps("plan", self._wire.fields() | {"bits": self._bits})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         stored = _documents.Document("plan", text)
-        columns, seed = stored.names("columns"), stored.field("seed")
-        if not (
-            isinstance(seed, str)
-            and seed.isascii()
-            and seed.isdigit()
-            and len(seed) < 40
-            and int(seed) <= LAST_SEED
-        ):
-            raise stored.damaged("seed must be the digits of a number below 2**128")
-        each, most = (len(columns),), 10 * LARGEST
-        wire = Wire(
-            columns,
-            center=stored.array("center", each, -most, most),
-            between_std=stored.array("between_std", each, SMALLEST / 100, most),
-            noise_std=stored.array("noise_std", each, 0.0, most),
-            channel_std=float(stored.array("channel_std", (), 1e-9, 1e3)),
-            evidence=stored.choice("evidence", EVIDENCE),
-            rotation=stored.integer("rotation", 1, 1000),
-            seed=int(seed),
-            round=stored.integer("round", 1, 2**62),
-        )
-        if stored.field("key") != f"{wire.key:032x}":
-            raise stored.damaged(
-                "its key does not match its other fields, so it was changed after it was made"
-            )
-        return cls(wire, float(stored.array("bits", (), LEAST_BITS, MOST_BITS)))
+        return cls(Wire.read(stored), float(stored.array("bits", (), LEAST_BITS, MOST_BITS)))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Plan) and self._wire.key == other._wire.key

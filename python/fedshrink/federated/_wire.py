@@ -8,16 +8,17 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedshrink._checks import Flags, Floats, Integers
+from fedshrink._documents import Document
 from fedshrink._mixing import mixed
 from fedshrink.channel import FRAMING_BYTES, Channel, Envelope
-from fedshrink.population._records import Labels, group_sums, ranks
+from fedshrink.population._records import LARGEST, SMALLEST, Labels, group_sums, ranks
 from fedshrink.population._summaries import MAX_JOINT_COLUMNS, Deviations, Summaries, ratio
 
 # What a client sends of its noise: a random contrast of its records, their standard deviations,
@@ -29,6 +30,8 @@ EVIDENCE = ("contrast", "std", "known", "se")
 _SE_STEPS = 8
 # The furthest that a value may lie from the plan's centre, in the channel's noise.
 _REACH = 2.0**42
+
+LAST_SEED = 2**128 - 1
 
 Streams = NDArray[np.uint64]
 
@@ -90,6 +93,40 @@ class Wire:
         for number in (self.rotation, self.seed, self.round):
             digest.update(number.to_bytes(16, "little"))
         return int.from_bytes(digest.digest(), "little")
+
+    def fields(self) -> dict[str, Any]:
+        """What a document stores. As text, the seed and key survive readers that know only floats."""
+        stored = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return stored | {"seed": str(self.seed), "key": f"{self.key:032x}"}
+
+    @classmethod
+    def read(cls, stored: Document) -> Self:
+        columns, seed = stored.names("columns"), stored.field("seed")
+        if not (
+            isinstance(seed, str)
+            and seed.isascii()
+            and seed.isdigit()
+            and len(seed) < 40
+            and int(seed) <= LAST_SEED
+        ):
+            raise stored.damaged("seed must be the digits of a number below 2**128")
+        each, most = (len(columns),), 10 * LARGEST
+        wire = cls(
+            columns,
+            center=stored.array("center", each, -most, most),
+            between_std=stored.array("between_std", each, SMALLEST / 100, most),
+            noise_std=stored.array("noise_std", each, 0.0, most),
+            channel_std=float(stored.array("channel_std", (), 1e-9, 1e3)),
+            evidence=stored.choice("evidence", EVIDENCE),
+            rotation=stored.integer("rotation", 1, 1000),
+            seed=int(seed),
+            round=stored.integer("round", 1, 2**62),
+        )
+        if stored.field("key") != f"{wire.key:032x}":
+            raise stored.damaged(
+                "its key does not match its other fields, so it was changed after it was made"
+            )
+        return wire
 
     def _channel(self, dim: int) -> Channel:
         return Channel(dim, self.channel_std, seed=self.key, framed=False)

@@ -1,23 +1,20 @@
 """Covariances between columns, by weighted moments: one pass, whatever cells are missing.
 
-Everything here is in units of each column's own scale.
+The work is done in units of each column's own scale.
 """
 
 import numpy as np
 
-from fedshrink._checks import Flags, Floats, Integers
-from fedshrink.population._summaries import Deviations, ratio
+from fedshrink._checks import Flags, Floats
+from fedshrink.population._model import RIDGE, Joint, Model, overlap
+from fedshrink.population._noise import Noise
+from fedshrink.population._reml import LEAST_VARIANCE
+from fedshrink.population._summaries import Deviations, Summaries, ratio
 
 # Pseudo-observations, for each column, that pull the noise's correlations towards none, and the
 # clients' correlations towards the noise's. At that target, columns shrink much as they do apart.
 _NOISE_PULL = 3.0
 _BETWEEN_PULL = 2.0
-RIDGE = 1e-12
-
-
-def overlap(counts: Integers) -> Floats:
-    """Two means' noises correlate as their records do, times the product of these."""
-    return np.sqrt(ratio(counts, counts.max(1, keepdims=True)))
 
 
 def _positive_part(matrix: Floats) -> Floats:
@@ -25,15 +22,19 @@ def _positive_part(matrix: Floats) -> Floats:
     return np.asarray((vectors * np.maximum(values, 0.0)) @ vectors.T)
 
 
-def noise_correlation(
-    deviations: Deviations, sample_var: Floats, dof: Integers, counts: Integers, kept: Flags
-) -> Floats:
+def _noise_correlation(summaries: Summaries, deviations: Deviations, kept: Flags) -> Floats:
     """The correlation of one record's columns, from the `kept` clients."""
-    rows = deviations.rows if kept.all() else deviations.rows[kept[deviations.owners]]
-    dof = dof * (kept & (np.bincount(deviations.owners, minlength=len(kept)) > 0))[:, None]
-    std = np.sqrt(np.maximum(ratio((dof * sample_var).sum(0), dof.sum(0)), 0.0))
-    shares = np.sqrt(dof) * overlap(counts)
-    pairs = shares.T @ shares
+    dropped = ~kept[deviations.owners]
+    rows = deviations.rows[~dropped] if dropped.any() else deviations.rows
+    kept, width = kept & (np.bincount(deviations.owners, minlength=len(kept)) > 0), rows.shape[1]
+    squares, total_dof, pairs = np.zeros(width), np.zeros(width), np.zeros((width, width))
+    for span, block in summaries._blocks(axis=0):
+        dof = block.dof * kept[span, None]
+        shares = np.sqrt(dof) * overlap(block.counts)
+        squares += (dof * block.sample_var).sum(0)
+        total_dof += dof.sum(0)
+        pairs += shares.T @ shares
+    std = np.sqrt(np.maximum(ratio(squares, total_dof), 0.0))
     correlation = np.clip(ratio(rows.T @ rows, pairs * np.outer(std, std)), -1.0, 1.0)
     correlation *= pairs / (pairs + _NOISE_PULL * len(std))
     np.fill_diagonal(correlation, 1.0)
@@ -42,27 +43,17 @@ def noise_correlation(
     return np.asarray(correlation / np.outer(lengths, lengths))
 
 
-def between_covariance(
-    residuals: Floats,
-    weights: Floats,
-    shared_std: Floats,
-    between_var: Floats,
-    typical_var: Floats,
-    correlation: Floats,
+def _between_covariance(
+    moments: Floats, information: Floats, between_var: Floats, typical_var: Floats, correlation: Floats
 ) -> tuple[Floats, Floats]:
     """The covariance of clients' true means, and the variance that its error adds to an estimate.
 
     Args:
-        residuals: The means less the population's, 0 where unused.
-        weights: One over each mean's total variance, 0 where unused.
-        shared_std: The standard deviation of each mean's noise, times its `overlap`.
+        moments: An unbiased estimate of it, whose entries have the variances 1 / `information`.
         between_var: Each column's own fit, which stays the diagonal.
         typical_var: The noise variance of a typical client's mean.
         correlation: That of the noise.
     """
-    weighted, noise = weights * residuals, weights * shared_std
-    information = weights.T @ weights
-    moments = ratio(weighted.T @ weighted - correlation * (noise.T @ noise), information)
     products = np.outer(between_var, between_var)
     target, prior_var = correlation * np.sqrt(products), products / (_BETWEEN_PULL * len(between_var))
     kept = prior_var * information / (1 + prior_var * information)
@@ -79,3 +70,27 @@ def between_covariance(
     errors = ratio(kept, information)
     np.fill_diagonal(errors, 0.0)
     return (covariance + covariance.T) / 2, (errors / total_var).sum(1)
+
+
+def fit_joint(
+    summaries: Summaries, deviations: Deviations, flagged: Flags, apart: Model, noise: Noise, scale: Floats
+) -> Joint:
+    """The covariances, given the fit of each column `apart`."""
+    correlation, between = (
+        _noise_correlation(summaries, deviations, np.count_nonzero(flagged, axis=1) == 0),
+        apart.between_var / scale**2,
+    )
+    products, information = np.zeros_like(correlation), np.zeros_like(correlation)
+    for span, block in summaries._blocks(axis=0):
+        used, noise_var = (block.counts > 0) & ~flagged[span], noise.of_means(block.counts) / scale**2
+        seen_var = noise_var if block.channel_var is None else noise_var + block.channel_var / scale**2
+        weights = used / (between + LEAST_VARIANCE + seen_var)
+        weighted = weights * np.where(used, block.means - apart.mean, 0.0) / scale
+        shared = weights * np.sqrt(noise_var) * overlap(block.counts)
+        products += weighted.T @ weighted - correlation * (shared.T @ shared)
+        information += weights.T @ weights
+    typical_var = np.maximum(apart.typical_var / scale**2 - between, 0.0)
+    covariance, error_var = _between_covariance(
+        ratio(products, information), information, between, typical_var, correlation
+    )
+    return Joint(covariance * np.outer(scale, scale), correlation, error_var * scale**2)

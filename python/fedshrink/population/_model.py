@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedshrink._checks import Flags, Floats, Integers
-from fedshrink.population._covariance import RIDGE, overlap
 from fedshrink.population._noise import Noise
 from fedshrink.population._screen import Screen
 from fedshrink.population._summaries import Summaries, ratio
@@ -14,6 +13,12 @@ from fedshrink.population._summaries import Summaries, ratio
 _FADE = 4.0
 # Entries of the matrices that are inverted at a time.
 _BATCH_ENTRIES = 2**18
+RIDGE = 1e-12
+
+
+def overlap(counts: Integers) -> Floats:
+    """Two means' noises correlate as their records do, times the product of these."""
+    return np.sqrt(ratio(counts, counts.max(1, keepdims=True)))
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,17 @@ class Model:
 
     def shrink(self, summaries: Summaries) -> tuple[Floats, Floats, Flags]:
         """Each client's estimate, its standard error, and whether the client was flagged."""
+        shape = summaries.counts.shape
+        estimates, se, flagged = (
+            np.empty(shape, order="F"),
+            np.empty(shape, order="F"),
+            np.empty(shape, bool, order="F"),
+        )
+        for rows, block in summaries._blocks(axis=0):
+            estimates[rows], se[rows], flagged[rows] = self._shrink_block(block)
+        return estimates, se, flagged
+
+    def _shrink_block(self, summaries: Summaries) -> tuple[Floats, Floats, Flags]:
         present, flagged = summaries.counts > 0, self.screen.flags(summaries)
         noise = self._noise_of(summaries)
         residuals = np.where(present, summaries.means - self.mean, 0.0)

@@ -29,8 +29,15 @@ class Labels:
     left_out: tuple[str, ...] = ()
     backend: nw.Implementation = nw.Implementation.PYARROW
 
+    def names(self) -> pa.Array:
+        """The ids as text, as Python would spell them."""
+        if pa.types.is_integer(self.groups.type) or self.groups.type in (pa.string(), pa.large_string()):
+            return self.groups.cast(pa.large_string())
+        return pa.array(map(str, self.groups.to_pylist()), pa.large_string())
+
     def clients(self) -> list[str]:
-        return [str(group) for group in self.groups.to_pylist()]
+        names: list[str] = self.names().to_numpy(zero_copy_only=False).tolist()
+        return names
 
     def frame(self, columns: Mapping[str, Any]) -> Any:
         """A table of the caller's own kind."""

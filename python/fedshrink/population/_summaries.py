@@ -1,7 +1,8 @@
 """What the fit needs from each client: counts, means and evidence of the noise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from fedshrink.population._records import (
 
 # Past this many columns they are treated apart, in time and memory linear in their number.
 MAX_JOINT_COLUMNS = 32
+_BLOCK_CELLS = 2**17
 
 
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Floats:
@@ -151,6 +153,21 @@ class Summaries:
         shared = ("labels", "deviations", "noise_var")
         return {field.name: getattr(self, field.name) for field in fields(self) if field.name not in shared}
 
+    def _window(self, rows: slice, columns: slice) -> Self:
+        arrays: dict[str, Any] = {
+            name: None if array is None else array[rows, columns] for name, array in self._arrays().items()
+        }
+        labels = replace(self.labels, groups=self.labels.groups[rows], columns=self.labels.columns[columns])
+        noise_var = None if self.noise_var is None else self.noise_var[columns]
+        return replace(self, labels=labels, deviations=None, noise_var=noise_var, **arrays)
+
+    def _blocks(self, axis: int) -> Iterator[tuple[slice, Self]]:
+        """Views of a few clients (axis 0) or columns at a time, so that working arrays stay small."""
+        step = max(_BLOCK_CELLS // max(self.counts.shape[1 - axis], 1), 1)
+        for start in range(0, max(self.counts.shape[axis], 1), step):
+            span = slice(start, start + step)
+            yield span, self._window(slice(None), span) if axis else self._window(span, slice(None))
+
     def take(self, chosen: Flags) -> Self:
         """The summaries of some clients."""
         deviations = self.deviations
@@ -248,44 +265,46 @@ def summarize(
     return replace(summaries, labels=records.labels)
 
 
-def concatenate(parts: Sequence[Summaries], clients: Sequence[str]) -> Summaries:
-    """Stack summaries of the same columns, under new ids."""
-    first = parts[0]
-    for part in parts:
-        if part.labels.columns != first.labels.columns:
-            raise ValueError(
-                f"summaries must share their columns, not {listing(first.labels.columns)} beside "
-                f"{listing(part.labels.columns)}"
-            )
-        if (part.mean_var is None) != (first.mean_var is None) or not np.array_equal(
-            np.asarray(part.noise_var), np.asarray(first.noise_var)
-        ):
-            raise ValueError(
-                "summaries must tell their noise in the same way: all by records, by se, or by one noise_var"
-            )
-    arrays: dict[str, Any] = {}
-    for name in first._arrays():
-        each = [getattr(part, name) for part in parts]
-        if any(array is not None for array in each):
-            filled = [
-                np.zeros(part.counts.shape) if array is None else array
-                for part, array in zip(parts, each, strict=True)
-            ]
-            arrays[name] = np.asfortranarray(np.concatenate(filled))
-    found = [part.deviations for part in parts if part.deviations is not None]
-    deviations = None
-    if len(found) == len(parts):
-        starts = np.cumsum([0, *map(len, parts[:-1])])
-        owners = [each.owners + start for each, start in zip(found, starts, strict=True)]
-        gaps = [np.zeros(each.rows.shape, bool) if each.missing is None else each.missing for each in found]
-        deviations = Deviations(
-            np.concatenate([each.rows for each in found]), np.concatenate(owners), np.concatenate(gaps)
+def _refuse_unlike(first: Summaries, other: Summaries) -> None:
+    if other.labels.columns != first.labels.columns:
+        raise ValueError(
+            f"summaries must share their columns, not {listing(first.labels.columns)} beside "
+            f"{listing(other.labels.columns)}"
         )
+    if (other.mean_var is None) != (first.mean_var is None) or not np.array_equal(
+        np.asarray(other.noise_var), np.asarray(first.noise_var)
+    ):
+        raise ValueError(
+            "summaries must tell their noise in the same way: all by records, by se, or by one noise_var"
+        )
+
+
+def concatenate(parts: Iterable[Summaries], most: int) -> Summaries:
+    """Stack summaries of `most` clients or fewer, holding one part at a time. Their ids become text."""
+    first = next(rest := iter(parts))
+    arrays: dict[str, Any] = {}
+    names, found, size = [], [], 0
+    for part in chain([first], rest):
+        _refuse_unlike(first, part)
+        for name, array in part._arrays().items():
+            if array is not None:
+                if name not in arrays:
+                    arrays[name] = np.zeros((most, array.shape[1]), array.dtype, order="F")
+                arrays[name][size : size + len(part)] = array
+        names.append(part.labels.names())
+        if part.deviations is not None:
+            found.append(replace(part.deviations, owners=part.deviations.owners + size))
+        size += len(part)
+    deviations = None
+    if len(found) == len(names):
+        gaps = [np.zeros(each.rows.shape, bool) if each.missing is None else each.missing for each in found]
+        rows, owners = (
+            np.concatenate([getattr(each, name) for each in found]) for name in ("rows", "owners")
+        )
+        deviations = Deviations(rows, owners, np.concatenate(gaps))
+    labels = replace(first.labels, groups=pa.concat_arrays(names))
     return replace(
-        first,
-        labels=replace(first.labels, groups=pa.array(clients, pa.string())),
-        deviations=deviations,
-        **arrays,
+        first, labels=labels, deviations=deviations, **{name: array[:size] for name, array in arrays.items()}
     )
 
 
@@ -311,9 +330,11 @@ def gather(clients: Any, columns: Names = None) -> Summaries:
     named = (
         clients if isinstance(clients, Mapping) else {f"pilot {i}": each for i, each in enumerate(clients)}
     )
-    parts, ids = [], []
+    parts = []
     for client, data in named.items():
-        parts.append(as_summaries(data, columns=columns))
-        columns = parts[0].labels.columns
-        ids += [str(client)] if len(parts[-1]) == 1 else parts[-1].labels.clients()
-    return concatenate(parts, ids)
+        part = as_summaries(data, columns=columns)
+        columns = part.labels.columns
+        if len(part) == 1:
+            part = replace(part, labels=replace(part.labels, groups=pa.array([str(client)])))
+        parts.append(part)
+    return concatenate(parts, sum(map(len, parts)))

@@ -32,7 +32,7 @@ def best_protocol(
         _candidates(problem, constraint, within),
         _checks.integer("users", users, most=LAST_USER),
     )
-    risks = [problem._planning_risk(each, users) for each in candidates]
+    risks = [problem.planned_risk(each, users) for each in candidates]
     if math.isinf(least := min(risks)):
         raise ValueError(f"{users:,} users are too few for any protocol here with {ProtocolClass(within)}")
     # Of equals, the first has the shortest reports or needs the least.
@@ -46,10 +46,21 @@ class UsersNeeded:
     `enough` rests on an exact risk if `exact`, and otherwise on an approximation.
     """
 
+    target: float
     at_least: Bound
     enough: int
     protocol: Protocol
     exact: bool
+
+    def to_dict(self) -> dict[str, float]:
+        return {"target": self.target, "users_at_least": int(self.at_least), "users_enough": self.enough}
+
+    def __str__(self) -> str:
+        return (
+            f"For a risk of {self.target:g}: no protocol up to {self.at_least.covers[-1]} does with under "
+            f"{int(self.at_least):,} users; {type(self.protocol).__name__} does with "
+            f"{'' if self.exact else 'about '}{self.enough:,}."
+        )
 
 
 def users_needed(
@@ -58,7 +69,7 @@ def users_needed(
     """How many users it takes to bring the worst-case risk, or both errors of a test, down to `risk`."""
     candidates, target = _candidates(problem, constraint, within), _checks.positive("risk", risk)
     enough = _solve.first_integer(
-        lambda users: any(problem._planning_risk(each, users) <= target for each in candidates), LAST_USER
+        lambda users: any(problem.planned_risk(each, users) <= target for each in candidates), LAST_USER
     )
     if enough is None:
         raise ValueError(f"no protocol here reaches a risk of {target:g}, even with {LAST_USER:.0e} users")
@@ -71,4 +82,4 @@ def users_needed(
         best_protocol(problem, constraint, enough, within),
     )
     at_least = Bound(fewest, bound.name, bound.covers[-1], bound.over)
-    return UsersNeeded(at_least, enough, protocol, protocol.worst_risk(enough) is not None)
+    return UsersNeeded(target, at_least, enough, protocol, protocol.worst_risk(enough) is not None)

@@ -33,6 +33,7 @@ class Problem(ABC):
     """What users hold, and what the server wants. Risk is summed squared error, or a test's error."""
 
     name: ClassVar[str]
+    loss: ClassVar[str] = "summed squared error"
     _kind: ClassVar[type[Protocol]]
     dim: int
 
@@ -62,7 +63,8 @@ class Problem(ABC):
     def _solved_by(self, protocol: Protocol) -> bool:
         return isinstance(protocol, self._kind) and isinstance(protocol, Tester) == (self._kind is Tester)
 
-    def _planning_risk(self, protocol: Protocol, users: int) -> float:
+    def planned_risk(self, protocol: Protocol, users: int) -> float:
+        """The protocol's worst risk, or an approximation where that has no formula."""
         return protocol._planning_risk(users)
 
 
@@ -155,7 +157,7 @@ class Distribution(Problem):
 class Uniformity(Distribution):
     """Test whether the law of `dim` symbols is uniform, or at least `distance` from it in total variation."""
 
-    name, _kind = "uniformity", Tester
+    name, loss, _kind = "uniformity", "chance of error", Tester
     distance: float = 0.1
 
     def lower_bound(self, constraint: Constraint, users: int) -> Bound:
@@ -173,5 +175,5 @@ class Uniformity(Distribution):
     def _protocols(self, constraint: Constraint) -> Iterator[Protocol]:
         return (kind(self.dim, **asdict(constraint)) for kind in (PrivateCoinTester, PublicCoinTester))
 
-    def _planning_risk(self, protocol: Protocol, users: int) -> float:
+    def planned_risk(self, protocol: Protocol, users: int) -> float:
         return protocol._planning_error(users, self.distance) if isinstance(protocol, Tester) else np.inf

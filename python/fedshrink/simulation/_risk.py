@@ -148,7 +148,7 @@ def simulate_risk(
     predicted = [each.risk(size, law) for each, size in zip(chosen, sizes, strict=True)]
     experiments = [
         Experiment(
-            functools.partial(_trial, problem, each, size, law, problem._planning_risk(each, size)),
+            functools.partial(_trial, problem, each, size, law, problem.planned_risk(each, size)),
             3e-4 + size * (5e-8 + 1e-8 * problem.dim),
         )
         for each, size in zip(chosen, sizes, strict=True)

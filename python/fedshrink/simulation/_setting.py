@@ -7,6 +7,7 @@ import numpy as np
 
 from fedshrink import _checks, bounds
 from fedshrink._checks import Floats
+from fedshrink._text import counted
 
 # A trial holds about ten arrays of this many floats.
 MAX_CELLS = 10**8
@@ -51,6 +52,10 @@ class Setting:
         _checks.number("population_var", self.population_var, 0)
         if self.max_population_var is not None:
             _checks.number("max_population_var", self.max_population_var, self.population_var)
+
+    def __str__(self) -> str:
+        users, samples = counted(self.users, "user"), counted(self.samples, "sample")
+        return f"{users}, {samples} each, {counted(self.dim, 'coordinate')}"
 
     @property
     def noise_var(self) -> float:

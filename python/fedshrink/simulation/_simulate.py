@@ -57,10 +57,7 @@ def table(results: list[Simulation]) -> Table:
         ]
         for each in results
     ]
-    title = (
-        f"{setting.users:,} users, {setting.samples:,} samples, {setting.dim:,} coordinates, "
-        f"{results[0].trials:,} trials"
-    )
+    title = f"{setting}, {results[0].trials:,} trials"
     return Table(
         title,
         header,

@@ -1,0 +1,68 @@
+"""The pilot: the few clients whose exact summaries set a round's centres and scales."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fedshrink._checks import Flags, Integers
+from fedshrink.channel import Envelope
+from fedshrink.population._summaries import MAX_JOINT_COLUMNS, Deviations, Summaries, ratio
+
+PILOT_CLIENTS = 16
+# The mean and spread of fewer records than this are the records themselves.
+FEWEST_RECORDS = 3
+
+
+def hides_records(counts: Integers) -> Flags:
+    """The clients whose exact summaries would not give a record away."""
+    return np.asarray(((counts == 0) | (counts >= FEWEST_RECORDS)).all(1) & counts.any(1))
+
+
+def choose_pilot(clients: Sequence[str], counts: Integers, seed: int) -> Flags:
+    """Random clients: 16, or all but two, and more only until every column has been seen twice.
+
+    Those that hide their records come first. The choice does not depend on the clients' order.
+    """
+    order = np.argsort(
+        Envelope(seed).streams(clients) >> 1 | (~hides_records(counts)).astype(np.uint64) << 63
+    )
+    size = min(PILOT_CLIENTS, max(len(order) - 2, 2))
+    wanted = np.minimum(np.count_nonzero(counts, axis=0), 2)
+    if (np.count_nonzero(counts[order[:size]], axis=0) < wanted).any():
+        size = np.argmax((counts[order] > 0).cumsum(0) >= wanted, axis=0).max() + 1
+    chosen = np.zeros(len(order), bool)
+    chosen[order[:size]] = True
+    return chosen
+
+
+def _product_cells(width: int) -> tuple[Integers, ...]:
+    return np.triu_indices(width) if width <= MAX_JOINT_COLUMNS else (np.arange(width),) * 2
+
+
+def pack_summary(summary: Summaries) -> bytes:
+    """One client's counts, means and within cross-products, as float64. It holds no row of a record."""
+    products = (summary.sample_var * summary.dof)[0]
+    if summary.deviations is not None:
+        products = (summary.deviations.rows.T @ summary.deviations.rows)[_product_cells(len(products))]
+    return np.concatenate([summary.counts[0], summary.means[0], products]).astype("<f8").tobytes()
+
+
+def unpack_summary(data: bytes, columns: Sequence[str]) -> Summaries:
+    width, (first, second) = len(columns), _product_cells(len(columns))
+    if len(data) != 8 * (2 * width + len(first)):
+        raise ValueError("the summary has the wrong length")
+    counts, means, products = np.split(np.frombuffer(data, "<f8"), [width, 2 * width])
+    squares = products[first == second]
+    sample_var = ratio(squares, counts - 1)
+    summary = Summaries.from_means([means], [counts], sample_var=[sample_var], columns=columns)
+    if not 1 < width <= MAX_JOINT_COLUMNS:
+        return summary
+    # Any rows with these cross-products serve the fit as well as the records' own.
+    std, correlation = np.sqrt(np.abs(squares)), np.zeros((width, width))
+    correlation[second, first] = ratio(products, std[first] * std[second])
+    if not (np.isfinite(std).all() and (np.abs(correlation) <= 1.001).all()):
+        raise ValueError("the summary's cross-products are not those of any records")
+    values, vectors = np.linalg.eigh(correlation)
+    rows = (vectors * np.sqrt(np.maximum(values, 0.0))).T * std
+    return replace(summary, deviations=Deviations(rows, np.zeros(width, np.int64)))

@@ -1,0 +1,70 @@
+"""The ClientApp. It answers four queries, and sends nothing but what each is for."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from flwr.app import ConfigRecord, Context, Message, RecordDict
+from flwr.clientapp import ClientApp
+
+from fedshrink._export import write_estimates
+from fedshrink.federated._pilot import FEWEST_RECORDS, hides_records, pack_summary
+from fedshrink.federated._plan import Plan
+from fedshrink.population import Estimates, Population
+from fedshrink.population._summaries import as_summaries
+
+RECORD = "fedshrink"
+
+Load = Callable[[Context], Any]
+Keep = Callable[[Context, Estimates], None]
+
+
+def _client_id(context: Context) -> str:
+    return str(context.node_config.get("client", context.node_config.get("partition-id", context.node_id)))
+
+
+def _write_locally(context: Context, estimates: Estimates) -> None:
+    default = f"estimates-{quote(_client_id(context), safe='')}.csv"
+    write_estimates(estimates, str(context.node_config.get("estimates", default)))
+
+
+def _answer(query: Any, records: Any, context: Context, keep: Keep) -> dict[str, Any]:
+    match query["stage"]:
+        case "hello":
+            summary = as_summaries(records)
+            counts = np.minimum(summary.counts[0], FEWEST_RECORDS).tolist()
+            return {"client": _client_id(context), "columns": list(summary.labels.columns), "counts": counts}
+        case "pilot":
+            summary = as_summaries(records, columns=query["columns"])
+            if not hides_records(summary.counts)[0]:
+                raise ValueError("an exact summary of so few records would give them away")
+            return {"summary": pack_summary(summary)}
+        case "encode":
+            return {"message": Plan.from_json(query["plan"]).encode(records, _client_id(context))}
+        case "publish":
+            keep(context, Population.from_json(query["population"]).personalize(records))
+            return {"kept": True}
+    raise ValueError(f"there is no stage {query['stage']!r}")
+
+
+def client_app(load: Load, keep: Keep = _write_locally) -> ClientApp:
+    """A ClientApp whose records are `load(context)`: a table, or an array with a row for each record.
+
+    The node's config may set `client`, its id. Its estimates go to `keep(context, estimates)`, and by
+    default to the file `estimates` of that config, or to estimates-ID.csv in the node's folder.
+    """
+    app = ClientApp()
+
+    @app.query()
+    def query(message: Message, context: Context) -> Message:
+        try:
+            reply = ConfigRecord(_answer(message.content[RECORD], load(context), context, keep))
+        except (Exception, SystemExit):
+            # Flower would send the exception's text, which can quote a record. This log stays on the node.
+            logging.getLogger("fedshrink").exception("This client could not answer the server")
+            reply = ConfigRecord({"failed": True})
+        return Message(RecordDict({RECORD: reply}), reply_to=message)
+
+    return app

@@ -1,0 +1,198 @@
+"""The ServerApp: hello, pilot, coded round and publication, each within a deadline."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from flwr.app import ConfigRecord, Context, Message, RecordDict
+from flwr.serverapp import Grid, ServerApp
+
+from fedshrink import _checks
+from fedshrink._files import write_bytes
+from fedshrink._text import counted, listing
+from fedshrink.channel._arguments import message_bytes
+from fedshrink.federated._pilot import FEWEST_RECORDS, choose_pilot, hides_records, unpack_summary
+from fedshrink.federated._plan import Plan, fresh_or_checked
+from fedshrink.federated.flower._client import RECORD
+from fedshrink.population import Population, Summaries
+from fedshrink.population._records import column_names
+
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Round:
+    """What the server knows after a round. Clients are named by id, or by node if they gave none.
+
+    Attributes:
+        personalized: The clients that now hold their estimates.
+        absent: How many of the expected nodes never connected.
+        late: The stage at which each late client missed the deadline. It was not asked again.
+        failed: The first stage at which each other client gave no usable answer.
+    """
+
+    population: Population
+    personalized: tuple[str, ...]
+    absent: int
+    late: dict[str, str]
+    failed: dict[str, str]
+
+    def __str__(self) -> str:
+        losses = _losses(self.absent, self.late, self.failed)
+        return f"{self.population}\n\n{counted(len(self.personalized), 'client')} personalised; {losses}."
+
+
+def _losses(absent: int, late: dict[str, str], failed: dict[str, str]) -> str:
+    def named(stages: dict[str, str]) -> str:
+        return f" ({listing(f'{client} at {stage}' for client, stage in stages.items())})" if stages else ""
+
+    return f"{absent:,} absent, {len(late):,} late{named(late)}, {len(failed):,} failed{named(failed)}"
+
+
+class _Hello(NamedTuple):
+    client: str
+    counts: dict[str, int]
+
+
+def _read_hello(reply: Any) -> _Hello:
+    counts = [_checks.integer("count", count, 0, FEWEST_RECORDS) for count in reply["counts"]]
+    return _Hello(str(reply["client"]), dict(zip(column_names(reply["columns"]), counts, strict=True)))
+
+
+class _Nodes:
+    """Asks nodes, and keeps the list of those that did not answer."""
+
+    def __init__(self, grid: Grid, expected: int, timeout: float) -> None:
+        self._grid, self._timeout = grid, timeout
+        deadline = time.monotonic() + timeout
+        while len(connected := list(grid.get_node_ids())) < expected and time.monotonic() < deadline:
+            time.sleep(0.5)
+        self.names = {node: f"node {node}" for node in connected}
+        self.absent = max(expected - len(connected), 0)
+        self.late: dict[str, str] = {}
+        self.failed: dict[str, str] = {}
+
+    def ask(
+        self, stage: str, nodes: Iterable[int], read: Callable[[Any], Answer], **query: Any
+    ) -> dict[int, Answer]:
+        waiting = {node for node in nodes if self.names[node] not in self.late}
+        content = RecordDict({RECORD: ConfigRecord({"stage": stage, **query})})
+        # A query expires with its deadline, so a node that comes back does not answer old ones.
+        messages = [
+            Message(content, dst_node_id=node, message_type="query", ttl=self._timeout + 10)
+            for node in waiting
+        ]
+        answers = {}
+        for reply in self._grid.send_and_receive(messages, timeout=self._timeout) if messages else []:
+            # Flower itself answers for a node that it has lost.
+            if (node := reply.metadata.src_node_id) in waiting:
+                waiting.remove(node)
+                try:
+                    answers[node] = read(reply.content[RECORD])
+                except (KeyError, TypeError, ValueError):
+                    self.failed.setdefault(self.names[node], stage)
+        self.late |= {self.names[node]: stage for node in waiting}
+        return answers
+
+    def greet(self) -> dict[int, _Hello]:
+        """The nodes whose ids are their own. Two with one id would share their randomness."""
+        greeted = self.ask("hello", self.names, _read_hello)
+        holders = Counter(hello.client for hello in greeted.values())
+        for node, hello in greeted.items():
+            if holders[hello.client] > 1:
+                self.failed[self.names[node]] = f"hello, as it shares the id {hello.client}"
+            else:
+                self.names[node] = hello.client
+        return {node: hello for node, hello in greeted.items() if holders[hello.client] == 1}
+
+
+def _pilot(nodes: _Nodes, greeted: dict[int, _Hello], seed: int) -> dict[str, Summaries]:
+    """Exact summaries of the columns that most clients have. A client that drops out is replaced."""
+    ((columns, _),) = Counter(tuple(hello.counts) for hello in sorted(greeted.values())).most_common(1)
+    candidates = {node: each for node, each in greeted.items() if each.counts.keys() >= set(columns)}
+    pilot: dict[int, Summaries] = {}
+    while candidates:
+        counts = np.array([[each.counts[name] for name in columns] for each in candidates.values()])
+        chosen = choose_pilot([each.client for each in candidates.values()], counts, seed) & hides_records(
+            counts
+        )
+        asked = {node for node, wanted in zip(candidates, chosen, strict=True) if wanted} - pilot.keys()
+        if not asked:
+            break
+        pilot |= nodes.ask(
+            "pilot", asked, lambda reply: unpack_summary(reply["summary"], columns), columns=list(columns)
+        )
+        candidates = {node: each for node, each in candidates.items() if node in pilot or node not in asked}
+    if not pilot:
+        raise ValueError(
+            f"no client with {FEWEST_RECORDS} or more records sent a pilot summary; give the round a plan"
+        )
+    return {nodes.names[node]: pilot[node] for node in sorted(pilot, key=nodes.names.__getitem__)}
+
+
+def run_round(
+    grid: Grid,
+    *,
+    nodes: int = 2,
+    timeout: float = 120.0,
+    bits: float = 3,
+    seed: int | None = None,
+    plan: Plan | None = None,
+    min_clients: int = 2,
+) -> Round:
+    """Run one round on a Flower grid.
+
+    Args:
+        nodes: How many nodes to wait for. All that are connected by then take part.
+        timeout: The seconds to wait for them, and then for each stage.
+        bits: The payload bits for each mean.
+        seed: Fixes the randomness. The estimates then equal those of `fit` with this seed.
+        plan: A plan made for this round, in place of a pilot, `bits` and `seed`.
+        min_clients: The round fails if fewer can be used.
+    """
+    seed = fresh_or_checked(seed)
+    reach = _Nodes(grid, _checks.integer("nodes", nodes), _checks.positive("timeout", timeout, 1e6))
+    try:
+        if not (greeted := reach.greet()):
+            raise ValueError("no client answered")
+        pilot = {} if plan else _pilot(reach, greeted, seed)
+        plan = plan or Plan.from_pilot(pilot, bits, seed=seed, clients=len(greeted))
+        senders = (node for node, hello in greeted.items() if hello.client not in pilot)
+        sent = reach.ask(
+            "encode", senders, lambda reply: message_bytes("message", reply["message"]), plan=plan.to_json()
+        )
+        messages = {reach.names[node]: message for node, message in sent.items()}
+        population = plan.combine(messages, pilot or None, min_clients=min_clients)
+    except ValueError as error:
+        raise ValueError(f"{error}; {_losses(reach.absent, reach.late, reach.failed)}") from None
+    kept = reach.ask("publish", greeted, lambda reply: reply["kept"], population=population.to_json())
+    return Round(
+        population, tuple(sorted(reach.names[node] for node in kept)), reach.absent, reach.late, reach.failed
+    )
+
+
+def server_app() -> ServerApp:
+    """A ServerApp that runs one round and prints its report.
+
+    The run's config may set `nodes`, `timeout`, `bits`, `seed` and `min-clients`, as in `run_round`;
+    `plan`, a file to read; and `population`, a file to write. An empty string leaves one unset.
+    """
+    app = ServerApp()
+
+    @app.main()
+    def main(grid: Grid, context: Context) -> None:
+        config = {name: value for name, value in context.run_config.items() if value != ""}
+        names = config.keys() & {"nodes", "timeout", "bits", "seed", "min-clients"}
+        settings: dict[str, Any] = {name.replace("-", "_"): config[name] for name in names}
+        if "plan" in config:
+            settings["plan"] = Plan.from_json(Path(str(config["plan"])).read_bytes())
+        result = run_round(grid, **settings)
+        print(result)
+        if "population" in config:
+            write_bytes(str(config["population"]), result.population.to_json().encode())
+
+    return app

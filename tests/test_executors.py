@@ -1,0 +1,63 @@
+import json
+import multiprocessing
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import fedshrink as fs
+import pytest
+from distributed import Client, LocalCluster
+from fedshrink.cli import main
+from fedshrink.simulation import simulate_risk
+
+SIZES = {"users": 60, "samples": 5, "dim": 16, "bits": 2}
+COMMAND = "simulate --users 60 --samples 5 --dim 16 --bits 1,2 --trials 40 --json"
+
+
+def numbers(executor):
+    risks = simulate_risk(
+        fs.protocols.Distribution(8), fs.LocalPrivacy(1), [100, 300], trials=30, executor=executor
+    )
+    return fs.simulate(**SIZES, trials=50, executor=executor).to_dict(), risks.to_dicts()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with (
+        LocalCluster(
+            host="127.0.0.1", n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0"
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_every_executor_gives_the_same_numbers(cluster):
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        assert numbers(None) == numbers(pool) == numbers(cluster.get_executor())
+
+
+def test_the_command_takes_workers_or_a_scheduler(cluster, capsys):
+    printed = []
+    for where in ("", "--workers 2", f"--scheduler {cluster.scheduler.address}"):
+        assert main(f"{COMMAND} {where}".split()) == 0
+        printed.append(json.loads(capsys.readouterr().out))
+    assert printed[0] == printed[1] == printed[2]
+
+
+def test_a_lost_worker_changes_nothing(cluster):
+    victim, killed = cluster.cluster.workers[0], []
+
+    def kill_mid_run():
+        deadline = time.monotonic() + 60
+        while not cluster.processing().get(victim.worker_address) and time.monotonic() < deadline:
+            time.sleep(0.005)
+        killed.append(cluster.processing()[victim.worker_address])
+        victim.process.process._process.kill()
+
+    killer = threading.Thread(target=kill_mid_run)
+    killer.start()
+    shared = fs.simulate(**SIZES, trials=1500, executor=cluster.get_executor(pure=False))
+    killer.join()
+    assert killed[0]
+    assert shared == fs.simulate(**SIZES, trials=1500)

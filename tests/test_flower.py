@@ -1,0 +1,126 @@
+import runpy
+from types import SimpleNamespace
+
+import fedshrink as fs
+import numpy as np
+import pandas as pd
+import pytest
+from fedshrink.federated import flower
+from flwr.app import Context, Error, Message, Metadata, RecordDict
+
+
+@pytest.fixture
+def ames(examples):
+    return pd.read_csv(examples / "ames.csv")
+
+
+def in_process(ames, clients):
+    return fs.fit(ames[ames.group.isin(clients)], by="group", bits=3, seed=5).table().set_index("group")
+
+
+def test_a_real_federation_equals_the_protocol_and_outlives_a_node(ames, examples, tmp_path):
+    example = SimpleNamespace(**runpy.run_path(str(examples / "flower" / "federation.py")))
+
+    def compare(clients):
+        expected = in_process(ames, clients)
+        for client in clients:
+            file = tmp_path / client / f"estimates-{client}.csv"
+            np.testing.assert_allclose(pd.read_csv(file).estimate, expected.estimate[client], rtol=1e-9)
+            file.unlink()
+
+    with example.federation(tmp_path) as running:
+        assert "5 clients personalised; 0 absent, 0 late, 0 failed" in running.run(seed=5, timeout=240)
+        compare(example.CLIENTS)
+        example.stop(running.nodes[example.CLIENTS[0]])
+        printed = running.run(seed=5, timeout=40)
+        assert "4 clients personalised" in printed
+        assert "0 absent, 0 late, 0 failed" not in printed
+        compare(example.CLIENTS[1:])
+    assert fs.Population.from_json((tmp_path / "population.json").read_text()).clients == 4
+
+
+class Grid:
+    """Calls the ClientApp directly. `faults` maps a client and a stage to what goes wrong there."""
+
+    def __init__(self, tables, faults=()):
+        self.clients, self.faults, self.kept, self.replies = list(tables), dict(faults), {}, []
+        self.app = flower.client_app(
+            lambda context: self.load(tables[self.clients[context.node_id - 100]]),
+            lambda context, estimates: self.kept.update({context.node_config["client"]: estimates}),
+        )
+
+    def load(self, table):
+        if self.fault == "raises":
+            raise KeyError("a secret of 123456")
+        return table
+
+    def get_node_ids(self):
+        return range(100, 100 + len(self.clients))
+
+    def send_and_receive(self, messages, timeout):
+        assert timeout > 0
+        for message in messages:
+            node = message.metadata.dst_node_id
+            client = self.clients[node - 100].strip()
+            self.fault = self.faults.get((client, message.content["fedshrink"]["stage"]))
+            if self.fault == "crashes":
+                yield Message(Error(2, "lost"), reply_to=message)
+            elif self.fault != "late":
+                self.replies.append(self.app(message, Context(1, node, {"client": client}, RecordDict(), {})))
+                yield self.replies[-1]
+
+
+@pytest.fixture
+def tables(ames, monkeypatch):
+    def outside_a_run(content, dst_node_id, message_type, ttl):
+        return Message(
+            content=content, metadata=Metadata(1, "id", 1, dst_node_id, "", "", 4e9, ttl, message_type)
+        )
+
+    monkeypatch.setattr("fedshrink.federated.flower._server.Message", outside_a_run)
+    return {client: rows.drop(columns="group") for client, rows in ames.groupby("group")}
+
+
+def test_every_neighbourhood_gets_what_fit_gives(ames, tables):
+    result, expected = flower.run_round(grid := Grid(tables), seed=5), in_process(ames, tables)
+    assert result.personalized == tuple(sorted(tables))
+    for client, estimates in grid.kept.items():
+        np.testing.assert_allclose(estimates.estimate, expected.estimate[client], rtol=1e-9)
+    sent = [reply.content["fedshrink"] for reply in grid.replies]
+    assert {name for reply in sent for name in reply} == {
+        "client",
+        "columns",
+        "counts",
+        "summary",
+        "message",
+        "kept",
+    }
+    assert (
+        sum(len(reply.get("summary", reply.get("message", b""))) for reply in sent)
+        == result.population.traffic.total_bytes
+    )
+
+
+def test_late_failed_and_absent_clients_are_reported(tables):
+    faults = {("Greens", "hello"): "raises", ("Veenker", "publish"): "late", ("Gilbert", "hello"): "crashes"}
+    faults |= {(client, stage): "late" for client in ("Sawyer", "Edwards") for stage in ("pilot", "encode")}
+    grid = Grid(tables | {"Mitchell ": tables["Mitchell"]}, faults)
+    result = flower.run_round(grid, nodes=31, timeout=0.01, seed=5)
+    assert (result.absent, set(result.late), len(result.failed)) == (2, {"Veenker", "Sawyer", "Edwards"}, 4)
+    assert (result.population.traffic.pilot_clients, len(result.personalized)) == (16, 22)
+    assert "shares the id Mitchell" in str(result)
+    assert "123456" not in str([reply.content for reply in grid.replies]) + str(result)
+
+
+def test_a_client_with_two_records_never_sends_an_exact_summary(tables):
+    grid = Grid({client: rows[:2] for client, rows in tables.items()})
+    with pytest.raises(ValueError, match="give the round a plan"):
+        flower.run_round(grid)
+    plan = fs.Plan.from_pilot(tables)
+    assert flower.run_round(grid, plan=plan).population.traffic.pilot_bytes == 0
+    assert not any("summary" in reply.content["fedshrink"] for reply in grid.replies)
+
+
+def test_a_round_without_clients_fails_with_the_count(tables):
+    with pytest.raises(ValueError, match="no client answered; 4 absent"):
+        flower.run_round(Grid({}), nodes=4, timeout=0.01)
