@@ -19,7 +19,7 @@ test: .venv/dev.stamp
 	$(BIN)/pytest
 
 bench: .venv/bench.stamp
-	$(BIN)/pytest bench $(ARGS)
+	$(BIN)/pytest bench -q -W default --benchmark-quiet $(ARGS)
 
 format: .venv/dev.stamp
 	cargo fmt --all

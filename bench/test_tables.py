@@ -1,0 +1,95 @@
+"""Fits, files and the server."""
+
+import functools
+import shutil
+import subprocess
+import sys
+
+import fedshrink as fs
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pytest
+from fedshrink.cli._read import Request, read_table
+
+
+@functools.lru_cache(maxsize=1)
+def table(groups, columns, most=9):
+    rng = np.random.default_rng(1)
+    owners = rng.permutation(np.repeat(np.arange(groups), rng.integers(1, most + 1, groups)))
+    values = rng.normal(size=(groups, columns))[owners] + rng.normal(size=(len(owners), columns))
+    return pd.DataFrame(values, columns=[f"x{i}" for i in range(columns)]).assign(group=owners)
+
+
+@pytest.mark.parametrize("name", ["lme4", "auto", "reml"])
+def test_against_lme4(timed, tmp_path, name):
+    frame, group = table(100_000, 1), "fit 100,000 groups of 1 column"
+    if name != "lme4":
+        return timed(group, name, lambda: fs.fit(frame, "group", estimator=name))
+    if not shutil.which("Rscript"):
+        pytest.skip("needs R with lme4")
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    # R stays up with the table read, and fits it once for each line that it is sent.
+    program = """library(lme4); t <- read.csv("t.csv"); t$group <- factor(t$group); input <- file("stdin", "r")
+        while (length(readLines(input, 1))) { cat(nrow(coef(lmer(x0 ~ 1 + (1 | group), t))$group), "\n"); flush(stdout()) }"""
+    (tmp_path / "fit.R").write_text(program)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["Rscript", "fit.R"], cwd=tmp_path, **pipes) as r:
+
+        def fit():
+            print(file=r.stdin, flush=True)
+            assert float(r.stdout.readline()) == 100_000
+
+        return timed(group, name, fit)
+
+
+@pytest.mark.parametrize("name", ["pandas group-by", "fit", "fit, bits=3"])
+@pytest.mark.parametrize("groups", [300, 100_000, 300_000])
+def test_against_pandas(timed, groups, name):
+    frame = table(groups, 8)
+    functions = {
+        "pandas group-by": lambda: frame.groupby("group").agg(["mean", "var", "count"]),
+        "fit": lambda: fs.fit(frame, "group"),
+        "fit, bits=3": lambda: fs.fit(frame, "group", bits=3, seed=1),
+    }
+    timed(f"{groups:,} groups of 8 columns", name, functions[name])
+
+
+@pytest.mark.parametrize("bits", [None, 3])
+def test_wide(timed, bits):
+    frame = table(50, 100_000, most=3)
+    timed("50 groups of 100,000 columns", f"bits={bits}", lambda: fs.fit(frame, "group", bits=bits, seed=1))
+
+
+@pytest.mark.parametrize("clients", [100_000, 1_000_000])
+def test_combine(timed, clients):
+    plan = fs.Plan.from_scale([f"x{i}" for i in range(8)], 0, 1.5, seed=1, clients=clients)
+    messages = plan.encode_all(table(clients, 8, most=3), by="group")
+    size = f"{sum(map(len, messages.values())) / clients:.1f} bytes a message"
+    timed(
+        "combine 8 columns, for each client",
+        f"{clients:,} clients",
+        lambda: plan.combine(messages),
+        items=clients,
+        note=lambda _: size,
+    )
+
+
+@pytest.fixture(scope="module")
+def ten_million_rows(tmp_path_factory):
+    path = tmp_path_factory.mktemp("bench") / "t.csv"
+    pyarrow.csv.write_csv(pa.table(table(100_000, 4, most=199).round(3)), path)
+    yield str(path)
+    path.unlink()
+
+
+@pytest.mark.parametrize("name", ["pandas read_csv", "reading", "the whole command"])
+def test_ten_million_rows(timed, ten_million_rows, name):
+    command = [sys.executable, "-m", "fedshrink", "estimate", ten_million_rows, "--by", "group"]
+    functions = {
+        "pandas read_csv": lambda: pd.read_csv(ten_million_rows),
+        "reading": lambda: read_table(ten_million_rows, Request("group", None, (), None)),
+        "the whole command": lambda: subprocess.run(command, check=True, capture_output=True),
+    }
+    timed("a CSV of 10 million rows and 4 columns", name, functions[name])
