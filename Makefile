@@ -1,9 +1,9 @@
 # Every target sets up what it needs in .venv. It takes Python 3.11 or later, and cargo.
 PYTHON ?= python3
 BIN := .venv/bin
-RUST := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -not -path '*/target/*' -o -name Cargo.toml)
+RUST := Cargo.toml Cargo.lock $(shell find rust/core rust/bindings -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: demo test bench format
+.PHONY: demo test bench fuzz format
 
 demo: .venv/demo.stamp
 	$(BIN)/fedshrink estimate examples/flights.csv --by group --bits 3
@@ -20,6 +20,14 @@ test: .venv/dev.stamp
 
 bench: .venv/bench.stamp
 	$(BIN)/pytest bench -q -W default --benchmark-quiet $(ARGS)
+
+# Ten minutes on each check; `make -j2 fuzz` runs two at a time. It takes nightly Rust and cargo-fuzz.
+fuzz: $(addprefix fuzz-,frame range zipf layered folded paper)
+
+fuzz-%:
+	mkdir -p rust/fuzz/corpus/$*
+	CHECK=$* cargo +nightly fuzz run --fuzz-dir rust/fuzz --sanitizer none --debug-assertions bytes \
+		rust/fuzz/corpus/$* -- -max_total_time=600 -timeout=10 -rss_limit_mb=256 -max_len=8192
 
 format: .venv/dev.stamp
 	cargo fmt --all

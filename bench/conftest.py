@@ -12,14 +12,17 @@ _groups = defaultdict(list)
 def timed(benchmark):
     def run(group, name, function, *, items=None, note=None):
         """`note` turns the function's result into a few words, such as the bits that it took."""
-        function()
-        start = time.perf_counter()
-        result = function()
-        seconds = time.perf_counter() - start
+        for _ in range(2):  # The first call may load tables or compile, which matters if it is short.
+            start = time.perf_counter()
+            result = function()
+            if (seconds := time.perf_counter() - start) > 2:
+                break
         benchmark.group = group
         iterations = max(int(0.002 / seconds), 1)
         benchmark.pedantic(
-            function, iterations=iterations, rounds=min(max(int(1 / seconds / iterations), 2), 200)
+            function,
+            iterations=iterations,
+            rounds=min(max(int(1 / seconds / iterations), 2 if seconds < 5 else 1), 200),
         )
         if benchmark.stats:
             _groups[group].append((name, benchmark.stats.stats.min, items, note(result) if note else ""))

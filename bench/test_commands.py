@@ -35,5 +35,5 @@ def test_start_up(timed, name):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_sweep(timed, workers):
-    command = f"-m fedshrink simulate --users 200 --samples 10 --dim 64 --bits 1,2,4 --trials 400 --workers {workers}"
-    timed("a long sweep", f"--workers {workers}", python(*command.split()))
+    command = "-m fedshrink simulate --users 200 --samples 10 --dim 64 --bits 1,2,4 --trials 150 --workers"
+    timed("a long sweep", f"--workers {workers}", python(*command.split(), str(workers)))

@@ -1,4 +1,4 @@
-"""Client plus server, for 100,000 users, 256 symbols and epsilon = 1. Ours takes its coins from the system."""
+"""Client plus server, for 100,000 users, 256 symbols and epsilon = 1. Our coins come from the system."""
 
 import fedshrink as fs
 import numpy as np

@@ -31,8 +31,11 @@ def test_against_lme4(timed, tmp_path, name):
         pytest.skip("needs R with lme4")
     frame.to_csv(tmp_path / "t.csv", index=False)
     # R stays up with the table read, and fits it once for each line that it is sent.
-    program = """library(lme4); t <- read.csv("t.csv"); t$group <- factor(t$group); input <- file("stdin", "r")
-        while (length(readLines(input, 1))) { cat(nrow(coef(lmer(x0 ~ 1 + (1 | group), t))$group), "\n"); flush(stdout()) }"""
+    program = """
+        library(lme4); t <- read.csv("t.csv"); t$group <- factor(t$group); input <- file("stdin", "r")
+        while (length(readLines(input, 1))) {
+            writeLines(format(nrow(coef(lmer(x0 ~ 1 + (1 | group), t))$group))); flush(stdout())
+        }"""
     (tmp_path / "fit.R").write_text(program)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(["Rscript", "fit.R"], cwd=tmp_path, **pipes) as r:

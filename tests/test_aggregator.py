@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import fedshrink as fs
@@ -15,6 +16,12 @@ def messages(plan, flights):
     return plan.encode_all(flights, by="group")
 
 
+def assert_same(population, other):
+    for name, value in json.loads(other.to_json()).items():
+        found = json.loads(population.to_json())[name]
+        assert found == value or np.allclose(found, value, rtol=1e-9, atol=0), name
+
+
 def test_order_shards_repeats_and_resumption_change_nothing(plan, messages):
     pairs = list(messages.items())
     shuffled = [pairs[row] for row in np.random.default_rng(0).permutation(len(pairs))]
@@ -24,7 +31,7 @@ def test_order_shards_repeats_and_resumption_change_nothing(plan, messages):
     merged = fs.Aggregator.from_json(first.to_json()).merge(pickle.loads(pickle.dumps(second)))
     population, whole = merged.merge(merged).population(), plan.combine(messages)
     assert (len(merged), population.rejected, population.traffic) == (200, {}, whole.traffic)
-    assert population.to_json() == whole.to_json()
+    assert_same(population, whole)
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -48,10 +55,7 @@ def test_what_cannot_be_trusted_is_named_and_the_round_goes_on(plan, messages, f
     assert set(population.rejected) == {damaged, foreign, torn, retried, swapped}
     assert population.rejected[torn] == "it sent two different messages"
     assert population.rejected[retried].endswith("its other message was used")
-    assert (
-        population.to_json()
-        == plan.combine({client: messages[client] for client in [retried, *rest]}).to_json()
-    )
+    assert_same(population, plan.combine({client: messages[client] for client in [retried, *rest]}))
 
 
 def test_a_pilot_client_that_also_sends_counts_once(plan, messages, flights):

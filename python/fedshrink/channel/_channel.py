@@ -58,7 +58,7 @@ class Channel:
     >>> x = np.linspace(-2, 2, 64)
     >>> message = channel.encode(x, stream=3)
     >>> len(message)
-    29
+    28
     >>> round(float(np.std(channel.decode(message, stream=3) - x)), 1)
     0.2
     """

@@ -3,7 +3,9 @@
 import csv
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from fedshrink.cli._convert import Converter, refuse_total_row
 from fedshrink.cli._layout import Layout, find_columns
 
 MAX_BYTES = 2**33
+_PIPE_BYTES = 2**24
 # The start of the body, from which each column's kind is guessed before the whole is read.
 _SAMPLE_BYTES = 2**16
 _MISSING = frozenset(MISSING)
@@ -43,11 +46,16 @@ class File:
 
 
 def read_bytes(path: str | Path, most: int = MAX_BYTES) -> bytes:
-    if path == "-":
-        return sys.stdin.buffer.read()
-    if (size := Path(path).stat().st_size) > most:
-        raise ValueError(f"{path} has {size:,} bytes, and the limit is {most:,}")
-    return Path(path).read_bytes()
+    if path != "-" and Path(path).is_file():
+        data = None if Path(path).stat().st_size > most else Path(path).read_bytes()
+    else:
+        # A pipe has no size, and may have no end.
+        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as pipe:
+            parts = list(islice(iter(lambda: pipe.read(_PIPE_BYTES), b""), most // _PIPE_BYTES + 1))
+        data = None if sum(map(len, parts)) > most else b"".join(parts)
+    if data is None:
+        raise ValueError(f"{path} has more than the limit of {most:,} bytes")
+    return data
 
 
 def _utf8(data: bytes) -> bytes:

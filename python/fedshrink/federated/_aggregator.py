@@ -22,6 +22,8 @@ from fedshrink.population._traffic import Traffic
 Client = str | int
 Messages = Mapping[Any, Message] | Iterable[tuple[Client, Message]]
 
+# Clients times columns in one fit, which takes about 65 bytes for each.
+MAX_CELLS = 2**30
 # Cells decoded at a time, which keeps the working arrays in the cache.
 _BATCH_CELLS = 2**17
 
@@ -36,7 +38,7 @@ class Aggregator:
     """Collects a round's messages, in any order and on any machines. Make it with `Plan.aggregator`.
 
     It keeps each distinct message as it came, in about 130 bytes more than its own. So a repeat
-    counts once, and any order, sharding or resumption gives the same population to the bit.
+    counts once, and any order, sharding or resumption gives the same population, to rounding.
     """
 
     def __init__(self, wire: Wire) -> None:
@@ -101,16 +103,17 @@ class Aggregator:
     ) -> Population:
         """Fit the population to the messages so far. The arguments are those of `Plan.combine`."""
         wire, least = self._wire, _checks.integer("min_clients", min_clients)
+        if (cells := (len(self) + len(self._further)) * len(wire.columns)) > MAX_CELLS:
+            raise ValueError(f"a round may have at most {MAX_CELLS:,} messages times columns, not {cells:,}")
         exact = [] if pilot is None else [gather(pilot, wire.columns)]
         if wire.evidence == "known":
             exact = [replace(part, noise_var=wire.noise_std**2) for part in exact]
         piloted = {client for part in exact for client in part.labels.clients()}
         settled, rejected = self._settle_repeats()
-        clients = sorted(self._first)
-        if unusable := rejected.keys() - settled.keys():
-            clients = [client for client in clients if client not in unusable]
-        messages = list(map((self._first | settled if settled else self._first).__getitem__, clients))
-
+        held = self._first
+        if rejected:
+            held = {client: held[client] for client in held if client not in rejected} | settled
+        clients, messages = list(held), list(held.values())
         damaged: dict[int, str] = {}
 
         def parts() -> Iterator[Summaries]:

@@ -28,6 +28,10 @@ class Noise:
 
     def of_means(self, counts: Integers | Floats) -> Floats:
         """The variance of a mean of so many records, or 0 for none."""
+        if counts.dtype.kind == "i" and counts.ndim == 2 and 0 < 2 * counts.max(initial=0) < len(counts):
+            # Many clients share few counts, so a table saves the logarithms.
+            table = self.of_means(np.arange(counts.max() + 1.0)[:, None])
+            return np.stack([column[each] for column, each in zip(table.T, counts.T, strict=True)]).T
         variance = ratio(self.variance, counts)
         if self.exponent.any():
             variance *= np.exp(self.exponent * np.log(np.clip(counts, *self.counts)))

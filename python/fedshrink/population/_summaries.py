@@ -36,7 +36,8 @@ def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Floats:
     """top / bottom, or `otherwise` where bottom is not positive."""
     with np.errstate(divide="ignore", invalid="ignore"):
         quotient = np.asarray(np.divide(top, bottom), dtype=np.float64)
-    np.copyto(quotient, otherwise, where=~np.greater(bottom, 0))
+    if not (defined := np.greater(bottom, 0)).all():
+        np.copyto(quotient, otherwise, where=~defined)
     return quotient
 
 

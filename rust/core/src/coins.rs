@@ -17,16 +17,14 @@ pub enum Purpose {
     Layer = 1,
     /// The leading four bits of a folded candidate's coordinates.
     Coarse = 2,
-    /// Their other bits.
+    /// Their other bits, and the candidate's time within its span.
     Fine = 3,
     /// The time at which a span of candidates ends.
     SpanEnd = 4,
-    /// A candidate's time within its span.
-    Arrival = 5,
     /// The choice among the lattice's copies of a folded candidate.
-    Unfold = 6,
+    Unfold = 5,
     /// The roots of the paper method's trees.
-    Tree = 7,
+    Tree = 6,
 }
 
 /// The seed, ready for use.

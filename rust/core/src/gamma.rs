@@ -1,73 +1,114 @@
-//! Gamma draws by the rejection method of Marsaglia and Tsang (2000).
+//! Gamma draws of whole shapes, by the rejection method of Marsaglia and Tsang (2000).
 //!
 //! `n` arrivals of a unit-rate Poisson process take a Gamma(`n`) time.
 
 use crate::coins::{Coins, Draw, Purpose};
-use crate::math::{cos_turns, ln, polynomial, uniform};
+use crate::math::{cos_turns, fraction, ln, polynomial, uniform};
 
 /// `(y - y²/2 + y³/3 - ln(1 + y)) / y⁴` as a series in `y`.
 const LOG_REMAINDER: [f64; 6] = [1. / 4., -1. / 5., 1. / 6., -1. / 7., 1. / 8., -1. / 9.];
 
-/// One try at a Gamma draw of shape 1 or more. A rejected try gives zero.
-#[inline(always)]
-fn attempt(shape: f64, [[radius, angle], [accept, _]]: [Draw; 2]) -> f64 {
-    let normal = (-2.0 * ln(uniform(radius))).sqrt() * cos_turns(uniform(angle));
-    let mode = shape - 1.0 / 3.0;
-    let y = normal / (9.0 * mode).sqrt();
-    let (root, square) = (1.0 + y, y * y);
-    // The textbook's form cancels for the huge shapes of late octaves, where y is tiny.
-    let series = square * square * polynomial(&LOG_REMAINDER, y);
-    let direct = y - square * 0.5 + square * y * (1.0 / 3.0) - ln(root);
-    let remainder = if y.abs() < 1.0 / 256.0 { series } else { direct };
-    let accepted = (root > 0.0) & (ln(uniform(accept)) < -3.0 * mode * remainder);
-    if accepted { mode * root * root * root } else { 0.0 }
+/// Up to this shape, a draw is a sum of exponentials, which is never rejected.
+const SUMMED: f64 = 2.0;
+/// The width of the interval that a coin's leading 24 bits leave for it.
+const COIN_STEP: f64 = 1.0 / (1 << 24) as f64;
+
+/// A try at a draw, whose value is `mode * (1 + y)³`.
+#[derive(Clone, Copy)]
+struct Proposal {
+    mode: f64,
+    y: f64,
+    /// The start of the coin's interval, from the bits that the normal draw leaves over.
+    coin: f64,
+}
+
+impl Proposal {
+    /// `exponential` is `-ln(uniform(radius))`.
+    #[inline(always)]
+    fn new(shape: f64, exponential: f64, [radius, angle]: Draw) -> Self {
+        let mode = shape - 1.0 / 3.0;
+        let y = (exponential / (4.5 * mode)).sqrt() * cos_turns(uniform(angle));
+        Self { mode, y, coin: fraction((radius & 0xfff) << 40 | (angle & 0xfff) << 28) }
+    }
+
+    #[inline(always)]
+    fn value(self) -> f64 {
+        let root = 1.0 + self.y;
+        self.mode * root * root * root
+    }
+
+    /// Implies [`Self::accepted`] whatever the coin's other bits are, and misses few of its cases.
+    #[inline(always)]
+    fn plainly_accepted(self) -> bool {
+        let (square, lower) = (self.y * self.y, if self.y < 0.0 { self.y } else { 0.0 });
+        (1.0 - COIN_STEP - self.coin) * (1.0 + lower) > 0.75 * self.mode * (square * square)
+    }
+
+    fn accepted(self, rest_of_coin: u64) -> bool {
+        let (y, square) = (self.y, self.y * self.y);
+        // The textbook's form cancels for the huge shapes of late octaves, where y is tiny.
+        let remainder = if y.abs() < 1.0 / 256.0 {
+            square * square * polynomial(&LOG_REMAINDER, y)
+        } else {
+            y - square * 0.5 + square * y * (1.0 / 3.0) - ln(1.0 + y)
+        };
+        y > -1.0 && ln(self.coin + COIN_STEP * uniform(rest_of_coin)) < -3.0 * self.mode * remainder
+    }
+}
+
+/// The rejection method in full, for the few draws that the quick test leaves open.
+#[cold]
+fn settle(coins: &Coins, first: Draw, shape: f64) -> f64 {
+    let mut number = 0;
+    loop {
+        let mut draws = [number, number + 1].map(|number| [first[0] ^ number, first[1]]);
+        coins.toss(&mut draws);
+        let proposal = Proposal::new(shape, -ln(uniform(draws[0][0])), draws[0]);
+        if proposal.accepted(draws[1][0]) {
+            return proposal.value();
+        }
+        number += 2;
+    }
 }
 
 /// Draws how long spans of candidates last, many at a time.
 #[derive(Default)]
 pub struct Durations {
-    /// Each wanted draw's block and span.
-    spans: Vec<(u32, u32)>,
+    counters: Vec<Draw>,
     shapes: Vec<f64>,
-    draws: Vec<[Draw; 2]>,
+    draws: Vec<Draw>,
     drawn: Vec<f64>,
 }
 
 impl Durations {
-    /// Asks for the duration of a block's span number `span`, which has `count` candidates.
+    /// Asks for the durations of a block's spans, from number `first` on, given their candidates.
     #[inline(always)]
-    pub fn request(&mut self, block: usize, span: usize, count: f64) {
-        self.spans.push((block as u32, span as u32));
-        self.shapes.push(count);
+    pub fn request<const N: usize>(&mut self, coins: &Coins, block: usize, first: usize, counts: [f64; N]) {
+        let counter = |span: usize| coins.counter(Purpose::SpanEnd, block, ((first + span) as u64) << 32);
+        self.counters.extend_from_slice(&std::array::from_fn::<_, N, _>(counter));
+        self.shapes.extend_from_slice(&counts);
     }
 
     /// Answers the requests made since the last call, in order.
     #[inline(always)]
     pub fn draw(&mut self, coins: &Coins) -> &[f64] {
-        let counters = |(block, span): (u32, u32), tries: u64| {
-            [0, 1].map(|half| {
-                coins.counter(Purpose::SpanEnd, block as usize, u64::from(span) << 32 | tries << 1 | half)
-            })
-        };
-        self.draws.resize(self.spans.len(), [[0; 2]; 2]);
-        for (draws, &span) in self.draws.iter_mut().zip(&self.spans) {
-            *draws = counters(span, 0);
+        self.draws.clone_from(&self.counters);
+        coins.toss(&mut self.draws);
+        self.drawn.resize(self.draws.len(), 0.0);
+        for ((sum, &shape), &[first, second]) in self.drawn.iter_mut().zip(&self.shapes).zip(&self.draws) {
+            *sum = -ln(uniform(first) * if shape == SUMMED { uniform(second) } else { 1.0 });
         }
-        coins.toss(self.draws.as_flattened_mut());
-        self.drawn.resize(self.spans.len(), 0.0);
-        for ((duration, &shape), &draws) in self.drawn.iter_mut().zip(&self.shapes).zip(&self.draws) {
-            *duration = attempt(shape, draws);
+        for ((duration, &shape), &draw) in self.drawn.iter_mut().zip(&self.shapes).zip(&self.draws) {
+            let proposal = Proposal::new(shape, *duration, draw);
+            let value = if proposal.plainly_accepted() { proposal.value() } else { 0.0 };
+            *duration = if shape <= SUMMED { *duration } else { value };
         }
-        for ((duration, &shape), &span) in self.drawn.iter_mut().zip(&self.shapes).zip(&self.spans) {
-            let mut tries = 0;
-            while *duration == 0.0 {
-                tries += 1;
-                let mut draws = counters(span, tries);
-                coins.toss(&mut draws);
-                *duration = attempt(shape, draws);
+        for ((duration, &shape), &counter) in self.drawn.iter_mut().zip(&self.shapes).zip(&self.counters) {
+            if *duration == 0.0 {
+                *duration = settle(coins, counter, shape);
             }
         }
-        self.spans.clear();
+        self.counters.clear();
         self.shapes.clear();
         &self.drawn
     }
@@ -80,14 +121,15 @@ mod tests {
     use crate::testing::{assert_uniform, normal_cdf};
 
     fn sample(shape: f64) -> Vec<f64> {
-        let mut durations = Durations::default();
-        (0..200_000).for_each(|block| durations.request(block, 3, shape));
-        durations.draw(&Seed::new(5).coins(0, 0)).to_vec()
+        let (mut durations, seed) = (Durations::default(), Seed::new(5));
+        let coins = seed.coins(0, 0);
+        (0..400_000).for_each(|block| durations.request(&coins, block, 3, [shape]));
+        durations.draw(&coins).to_vec()
     }
 
     #[test]
     fn small_shapes_follow_the_erlang_law() {
-        for shape in [1, 2, 8, 64] {
+        for shape in [1, 2, 3, 4, 8, 64] {
             let cdf = |t: f64| {
                 let terms = (0..shape)
                     .scan((-t).exp(), |term, k| Some(std::mem::replace(term, *term * t / f64::from(k + 1))));

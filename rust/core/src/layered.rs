@@ -13,13 +13,14 @@ use crate::math::{cos_turns, fraction, ln, uniform};
 
 /// Coordinates handled at a time: few enough to stay in the first-level cache.
 const TILE: usize = 256;
-/// Keeps lattice points within 64 bits. A smaller step has probability 2^-59, below the
+/// Keeps lattice points within 64 bits. A smaller squared step has probability 2^-59, below the
 /// resolution of the uniform draws.
-const LEAST_STEP: f64 = 1.0 / (1 << 18) as f64;
+const LEAST_SQUARE: f64 = 1.0 / (1u64 << 36) as f64;
 
 /// The shared quantizers of one tile.
 pub struct Quantizers {
-    draws: [[Draw; 2]; TILE],
+    /// Three draws for each pair of coordinates.
+    draws: [Draw; 3 * TILE / 2],
     steps: [f64; TILE],
     dithers: [f64; TILE],
     contexts: [Context; TILE],
@@ -29,7 +30,7 @@ pub struct Quantizers {
 impl Default for Quantizers {
     fn default() -> Self {
         Self {
-            draws: [[[0; 2]; 2]; TILE],
+            draws: [[0; 2]; _],
             steps: [0.0; TILE],
             dithers: [0.0; TILE],
             contexts: [Context::default(); TILE],
@@ -41,25 +42,47 @@ impl Default for Quantizers {
 /// The variance of `n + dither` that the lattice coder assumes, given the signal's in steps.
 #[inline(always)]
 fn model_variance(signal: f64) -> f64 {
+    // Halving the bits gives the square root to within 6%.
+    let root = f64::from_bits((signal.to_bits() >> 1) + (1f64.to_bits() >> 1));
     // Rounding adds 1/12. A weak signal nearly fixes n, and a narrower law then fits better.
-    let weak = 0.55 * signal.sqrt();
+    let weak = 0.53 * root;
     signal + if weak < 1.0 / 12.0 { weak } else { 1.0 / 12.0 }
 }
 
 impl Quantizers {
+    /// Two chi-squares of 3 degrees are one of 6, parted by a Beta(3/2, 3/2) draw, which is one
+    /// coordinate of a uniform point in a disc. So a pair costs one logarithm and one cosine.
     #[inline(always)]
     fn draw(&mut self, coins: &Coins, tile: usize, snr: &[f64]) {
         let count = snr.len().min(TILE);
-        coins.fill(Purpose::Layer, (2 * TILE * tile) as u64, self.draws[..count].as_flattened_mut());
-        for (i, &snr) in snr[..count].iter().enumerate() {
-            let [[first, second], [angle, dither]] = self.draws[i];
-            // Two squared normals make an exponential; Box and Muller give the third.
-            let cosine = cos_turns(uniform(angle));
-            let squared_step = -8.0 * (ln(uniform(first)) + ln(uniform(second)) * (cosine * cosine));
-            let squared_step = squared_step.max(LEAST_STEP * LEAST_STEP);
-            self.steps[i] = squared_step.sqrt();
-            self.dithers[i] = fraction(dither >> 12);
-            self.contexts[i] = Context::new(model_variance(snr / squared_step), self.dithers[i]);
+        let pairs = count.div_ceil(2);
+        for (item, counters) in self.draws.chunks_exact_mut(pairs).take(3).enumerate() {
+            coins.count(Purpose::Layer, item, (TILE / 2 * tile) as u64, counters);
+        }
+        coins.toss(&mut self.draws[..3 * pairs]);
+        let (firsts, rest) = self.draws.split_at(pairs);
+        let (seconds, dithers) = rest.split_at(pairs);
+
+        // Short loops overlap their long chains of arithmetic better than one loop would.
+        let (totals, offsets) = self.points.split_at_mut(TILE / 2);
+        for ((total, &[a, b]), &[c, _]) in totals.iter_mut().zip(firsts).zip(seconds) {
+            *total = -4.0 * ln(uniform(a) * uniform(b) * uniform(c));
+        }
+        for ((offset, &[a, b]), &[c, radius]) in offsets.iter_mut().zip(firsts).zip(seconds) {
+            let spare = |word: u64, place: u32| word << 52 >> (12 * place);
+            let angle = spare(a, 0) | spare(b, 1) | spare(c, 2) | spare(radius, 3);
+            *offset = uniform(radius).sqrt() * cos_turns(uniform(angle));
+        }
+        for ((squares, total), offset) in
+            self.steps.as_chunks_mut().0.iter_mut().zip(&totals[..pairs]).zip(&*offsets)
+        {
+            *squares = [total * (1.0 + offset), total * (1.0 - offset)];
+        }
+        for (i, (&snr, &word)) in snr[..count].iter().zip(dithers.as_flattened()).enumerate() {
+            let square = if self.steps[i] > LEAST_SQUARE { self.steps[i] } else { LEAST_SQUARE };
+            self.steps[i] = square.sqrt();
+            self.dithers[i] = fraction(word >> 12);
+            self.contexts[i] = Context::new(model_variance(snr / square), self.dithers[i]);
         }
     }
 

@@ -28,6 +28,8 @@ mod envelope;
 mod error;
 mod folded;
 mod frame;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod gamma;
 mod layered;
 mod math;

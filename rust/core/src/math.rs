@@ -2,41 +2,47 @@
 //!
 //! They use only `+ - * /`, in a fixed order, and are accurate to a few units in the last place.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, TAU};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
+use std::ops::{Add, Mul};
 
 const ONE: u64 = 1f64.to_bits();
-const TERMS: usize = 11;
 
-/// `2 atanh(s) / s` as a series in `s²`.
-const ATANH: [f64; TERMS] = {
-    let mut series = [0.0; TERMS];
-    let mut i = 0;
-    while i < TERMS {
-        series[i] = 2.0 / (2 * i + 1) as f64;
-        i += 1;
-    }
-    series
-};
+/// `2 atanh(s) / s` in `s²`, for `|s| <= (√2 - 1) / (√2 + 1)`. Both are Chebyshev interpolants.
+#[expect(clippy::unreadable_literal)]
+const ATANH: [f64; 7] = [
+    2.0000000000000004,
+    0.6666666666655292,
+    0.40000000061741614,
+    0.2857141602110767,
+    0.22223434547517906,
+    0.18121934431215214,
+    0.16837659970680488,
+];
 
-/// `sin(a) / a` as a series in `a²`.
-const SINC: [f64; TERMS] = {
-    let mut series = [1.0; TERMS];
-    let mut i = 1;
-    while i < TERMS {
-        series[i] = -series[i - 1] / (2 * i * (2 * i + 1)) as f64;
-        i += 1;
-    }
-    series
-};
+/// `sin(2π t) / t` in `t²`, for `|t| <= 1/4`.
+#[expect(clippy::unreadable_literal)]
+const SINC: [f64; 8] = [
+    6.283185307179585,
+    -41.341702240398284,
+    81.60524927557977,
+    -76.70585968962867,
+    42.05868995395094,
+    -15.09450614073429,
+    3.817365633469135,
+    -0.6925067010720717,
+];
 
-/// Horner's rule, lowest coefficient first.
+/// Estrin's scheme for 5 to 8 coefficients, lowest first. Its chains are half as long as Horner's.
 #[inline(always)]
-pub fn polynomial<const N: usize>(coefficients: &[f64; N], x: f64) -> f64 {
-    let mut sum = coefficients[N - 1];
-    for i in (0..N - 1).rev() {
-        sum = sum * x + coefficients[i];
-    }
-    sum
+pub fn polynomial<T: Copy + Add<Output = T> + Mul<Output = T>, const N: usize>(
+    coefficients: &[T; N],
+    x: T,
+) -> T {
+    const { assert!(4 < N && N <= 8) };
+    let pair = |i: usize| if i + 1 < N { coefficients[i] + coefficients[i + 1] * x } else { coefficients[i] };
+    let square = x * x;
+    let upper = if N > 6 { pair(4) + pair(6) * square } else { pair(4) };
+    pair(0) + pair(2) * square + upper * (square * square)
 }
 
 /// The low 52 bits as a fraction in [0, 1).
@@ -66,12 +72,14 @@ pub fn ln(x: f64) -> f64 {
 /// `cos(2π t)` for `|t| <= 1`.
 #[inline(always)]
 pub fn cos_turns(t: f64) -> f64 {
-    let angle = TAU * ((t.abs() - 0.5).abs() - 0.25);
+    let angle = (t.abs() - 0.5).abs() - 0.25;
     angle * polynomial(&SINC, angle * angle)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::f64::consts::TAU;
+
     use super::*;
     use crate::testing::words;
 

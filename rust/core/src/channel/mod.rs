@@ -242,10 +242,14 @@ impl Channel {
 
     #[inline(always)]
     fn fill_snr(&self, chunk: usize, snr: &mut Vec<f64>) {
-        let start = self.chunks.start(chunk);
+        let (start, Settings { signal_std, noise_std, .. }) = (self.chunks.start(chunk), &self.settings);
+        let squared_ratio = |signal: f64, noise: f64| (signal / noise) * (signal / noise);
         snr.resize(self.chunks.size(chunk), 0.0);
-        self.settings.signal_std.apply(start, snr, |_, signal| signal);
-        self.settings.noise_std.apply(start, snr, |signal, noise| (signal / noise) * (signal / noise));
+        if let ([signal], [noise]) = (signal_std.values(), noise_std.values()) {
+            return snr.fill(squared_ratio(*signal, *noise));
+        }
+        signal_std.apply(start, snr, |_, signal| signal);
+        noise_std.apply(start, snr, squared_ratio);
     }
 
     /// Reads a chunk, checks it, and puts it in noise standard deviations from the centre.

@@ -5,7 +5,7 @@
 //! 64 bytes for each pair of coordinates.
 
 use crate::coins::{Coins, Draw, Purpose};
-use crate::math::fraction;
+use crate::math::{fraction, uniform};
 use crate::partition::Partition;
 
 /// Candidates on a page.
@@ -46,6 +46,18 @@ pub fn coarse_bits(page: &[Row], lane: usize) -> u64 {
 #[inline(always)]
 pub fn coordinate(coarse: u64, fine: u64) -> f64 {
     fraction((coarse & 15) << 48 | fine >> 16)
+}
+
+/// The leading 32 bits of [`coordinate`], given all of a candidate's coarse bits.
+#[inline(always)]
+pub fn rough_coordinate(coarse: u64, axis: usize, fine: u64) -> u32 {
+    ((coarse >> (axis / 8 * 32)) as u32) >> (axis % 8 * 4) << 28 | (fine >> 36) as u32
+}
+
+/// A candidate's time within its span, from the bits that its first four coordinates leave over.
+#[inline(always)]
+pub fn arrival(fine: &[u64]) -> f64 {
+    uniform(fine[..4].iter().fold(0, |word, fine| word << 16 | fine & 0xffff))
 }
 
 /// Rebuilds candidates from their indices, for the decoder.

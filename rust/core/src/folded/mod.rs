@@ -26,7 +26,7 @@ use crate::partition::Partition;
 /// The largest block. A search takes about `1.9^block` candidates.
 pub const MAX_BLOCK: usize = 16;
 /// Blocks handled at a time, so that each stage runs as one long loop.
-const TILE_BLOCKS: usize = 128;
+const TILE_BLOCKS: usize = 64;
 /// Coordinates unfolded at a time.
 const TILE: usize = 512;
 

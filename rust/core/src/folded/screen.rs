@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use fearless_simd::{prelude::*, u8x16, u8x64};
 
 use super::candidates::Row;
-use super::torus::Density;
+use super::torus::density;
 
 /// A target's place on the circle is rounded down to one of this many bins.
 const BINS: usize = 256;
@@ -25,7 +25,7 @@ impl Screen {
                 // The candidate's 16 bins start `ahead` bins after the target's one.
                 let ahead = (BINS + 16 * coarse - bin) % BINS;
                 let gap = ahead.saturating_sub(1).min((BINS - 16).saturating_sub(ahead));
-                (-16.0 * libm::log2(Density::get().at(gap as f64 / BINS as f64)) - 1e-9) as u8
+                (-16.0 * libm::log2(density(gap as f64 / BINS as f64) / density(0.0)) - 1e-9) as u8
             };
             Screen(std::array::from_fn(|bin| {
                 std::array::from_fn(|coarse| if bin < BINS { cost(bin, coarse) } else { 0 })
@@ -52,10 +52,10 @@ pub fn look_up<S: Simd>(simd: S, table: &[u8; 16], keys: u8x64<S>) -> u8x64<S> {
     u8x64::block_splat(u8x16::load_array_ref(simd, table)).swizzle_dyn_within_blocks(keys)
 }
 
-/// The bin of a place in [0, 1].
+/// The bin of a place in fixed point.
 #[inline(always)]
-pub fn bin(place: f64) -> u16 {
-    ((1.0 + place).to_bits() >> 44) as u16 % BINS as u16
+pub fn bin(place: u32) -> u16 {
+    (place >> 24) as u16
 }
 
 /// `16 log2(x)` plus a constant, from the bits of `x`: never above it, and under 2.4 below.

@@ -14,14 +14,16 @@ use fearless_simd::{prelude::*, u8x64};
 
 use super::candidates::{self, PAGE, Row};
 use super::screen::{self, Screen};
-use super::torus::{CELL, Density};
-use crate::coins::{Coins, Draw, Purpose};
+use super::torus::{self, CELL};
+use crate::coins::{Coins, Draw};
 use crate::gamma::Durations;
-use crate::math::uniform;
 use crate::partition::Partition;
 
-/// The first page has spans of 1, 1, 2, 4, 8, 16 and 32 candidates.
+/// The spans of the first page.
+const HEAD_LENGTHS: [f64; HEAD_SPANS] = [1.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0];
 const HEAD_SPANS: usize = 7;
+/// The most relative error of a rough score.
+const MARGIN: f64 = 17.0 * torus::ROUGHNESS;
 /// Pages generated at a time.
 const PAGE_BATCH: usize = 32;
 
@@ -49,6 +51,7 @@ struct Block<const W: usize> {
     size: usize,
     /// `x` on the torus.
     target: [f64; W],
+    rough_target: [u32; W],
     bins: [u16; W],
     /// When the first page's spans end, after a leading zero.
     head_ends: [f64; HEAD_SPANS + 1],
@@ -56,12 +59,23 @@ struct Block<const W: usize> {
     head_bounds: [u8; 64],
     /// When the latest span starts and ends.
     span: (f64, f64),
+    /// At least the best score, and at most two margins above it.
     best_score: f64,
     best_index: u64,
+    best_time: f64,
     best: [f64; W],
 }
 
 impl<const W: usize> Block<W> {
+    /// Whether a candidate beats the best, in full precision.
+    #[cold]
+    fn loses_to(&self, time: f64, point: &[f64; W]) -> bool {
+        let density = |point: &[f64; W]| -> f64 {
+            point[..self.size].iter().zip(self.target).map(|(u, x)| torus::density(u - x)).product()
+        };
+        time / density(point) < self.best_time / density(&self.best)
+    }
+
     /// The times between which a candidate of the first page, or of the latest span, arrives.
     #[inline(always)]
     fn window(&self, index: u64, span_end: u64) -> (f64, f64) {
@@ -100,8 +114,7 @@ pub struct Search<const W: usize> {
     batch: Vec<(usize, u64)>,
     survivors: Vec<Survivor>,
     draws: Vec<Draw>,
-    points: Vec<[f64; W]>,
-    densities: Vec<[f64; W]>,
+    densities: Vec<[f32; W]>,
 }
 
 impl<const W: usize> Search<W> {
@@ -142,22 +155,25 @@ impl<const W: usize> Search<W> {
                 .first_chunk()
                 .copied()
                 .unwrap_or_else(|| std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0.0)));
-            let mut bins = [0; W];
+            let (mut rough_target, mut bins) = ([0; W], [0; W]);
             for i in 0..W {
                 let cells = target[i] * (1.0 / CELL);
                 target[i] = cells - cells.floor();
-                bins[i] = if i < size { screen::bin(target[i]) } else { screen::NO_COORDINATE };
+                rough_target[i] = torus::fixed_point(target[i]);
+                bins[i] = if i < size { screen::bin(rough_target[i]) } else { screen::NO_COORDINATE };
             }
             self.blocks.push(Block {
                 number,
                 size,
                 target,
+                rough_target,
                 bins,
                 head_ends: [0.0; HEAD_SPANS + 1],
                 head_bounds: [0; 64],
                 span: (0.0, 0.0),
                 best_score: f64::INFINITY,
                 best_index: 0,
+                best_time: 0.0,
                 best: [0.0; W],
             });
         }
@@ -169,9 +185,7 @@ impl<const W: usize> Search<W> {
         self.pages.resize(self.blocks.len() * self.rows, Row::default());
         for (block, page) in self.blocks.iter().zip(self.pages.chunks_exact_mut(self.rows)) {
             candidates::count_page(coins, block.number, 0, page);
-            for span in 0..HEAD_SPANS {
-                self.durations.request(block.number, span, span_length(1 << span >> 1) as f64);
-            }
+            self.durations.request(coins, block.number, 0, HEAD_LENGTHS);
         }
         coins.toss(self.pages.as_flattened_mut());
         let durations = self.durations.draw(coins).as_chunks::<HEAD_SPANS>().0;
@@ -221,7 +235,7 @@ impl<const W: usize> Search<W> {
             }
             let end = start + span_length(start);
             for &slot in &self.active {
-                self.durations.request(self.blocks[slot].number, span, (end - start) as f64);
+                self.durations.request(coins, self.blocks[slot].number, span, [(end - start) as f64]);
             }
             for (&slot, duration) in self.active.iter().zip(self.durations.draw(coins)) {
                 let times = &mut self.blocks[slot].span;
@@ -261,52 +275,60 @@ impl<const W: usize> Search<W> {
         self.batch.clear();
     }
 
-    /// Scores the survivors in full precision, and keeps each block's best.
+    /// Scores the survivors and keeps each block's best. Single precision settles all but close calls.
     #[inline(always)]
     fn score(&mut self, coins: &Coins, span_end: u64) {
         let count = self.survivors.len();
-        self.draws.resize(count * (W / 2 + 1), [0; 2]);
-        let (fine, arrivals) = self.draws.split_at_mut(count * W / 2);
-        for ((survivor, fine), arrival) in
-            self.survivors.iter().zip(fine.chunks_exact_mut(W / 2)).zip(arrivals)
-        {
-            let number = self.blocks[survivor.slot].number;
-            candidates::count_fine(coins, number, survivor.index, fine);
-            *arrival = coins.counter(Purpose::Arrival, number, survivor.index);
+        self.draws.resize((count * W / 2).max(self.draws.len()), [0; 2]);
+        let fine = &mut self.draws[..count * W / 2];
+        for (survivor, fine) in self.survivors.iter().zip(fine.chunks_exact_mut(W / 2)) {
+            candidates::count_fine(coins, self.blocks[survivor.slot].number, survivor.index, fine);
         }
-        coins.toss(&mut self.draws);
-        let (fine, arrivals) = self.draws.split_at(count * W / 2);
+        coins.toss(fine);
 
-        self.points.resize(count.max(self.points.len()), [0.0; W]);
         self.densities.resize(count.max(self.densities.len()), [0.0; W]);
         let fine = fine.as_flattened().as_chunks::<W>().0;
-        for (((survivor, fine), point), offsets) in
-            self.survivors.iter().zip(fine).zip(&mut self.points).zip(&mut self.densities)
-        {
+        for ((survivor, fine), densities) in self.survivors.iter().zip(fine).zip(&mut self.densities) {
             let block = &self.blocks[survivor.slot];
             for i in 0..W {
-                point[i] = candidates::coordinate(survivor.coarse >> (4 * i), fine[i]);
-                offsets[i] = if i < block.size { point[i] - block.target[i] } else { 0.0 };
+                let offset = candidates::rough_coordinate(survivor.coarse, i, fine[i])
+                    .wrapping_sub(block.rough_target[i]);
+                densities[i] = f32::from_bits(if i < block.size { offset } else { 0 });
             }
         }
-        let density = Density::get();
         for value in self.densities[..count].as_flattened_mut() {
-            *value = density.at(*value);
+            *value = torus::rough_density(value.to_bits() as i32);
         }
 
-        for (((survivor, arrival), point), densities) in
-            self.survivors.iter().zip(arrivals).zip(&self.points).zip(&self.densities)
-        {
+        for ((survivor, fine), &densities) in self.survivors.iter().zip(fine).zip(&self.densities) {
             let block = &mut self.blocks[survivor.slot];
             let (earliest, latest) = block.window(survivor.index, span_end);
-            let score =
-                (earliest + (latest - earliest) * uniform(arrival[0])) / densities.iter().product::<f64>();
-            if score < block.best_score {
-                (block.best_score, block.best_index, block.best) = (score, survivor.index, *point);
+            let time = earliest + (latest - earliest) * candidates::arrival(fine);
+            let score = time / f64::from(product(densities));
+            if score * (1.0 - MARGIN) < block.best_score {
+                let mut point = [0.0; W];
+                for i in 0..W {
+                    point[i] = candidates::coordinate(survivor.coarse >> (4 * i), fine[i]);
+                }
+                if score * (1.0 + 4.0 * MARGIN) < block.best_score || block.loses_to(time, &point) {
+                    (block.best_score, block.best_index) = (score * (1.0 + MARGIN), survivor.index);
+                    (block.best_time, block.best) = (time, point);
+                }
             }
         }
         self.survivors.clear();
     }
+}
+
+/// Multiplies by halves, in shorter chains than from left to right.
+#[inline(always)]
+fn product<const W: usize>(mut factors: [f32; W]) -> f32 {
+    for level in (0..W.ilog2()).rev() {
+        for i in 0..1 << level {
+            factors[i] *= factors[i + (1 << level)];
+        }
+    }
+    factors[0]
 }
 
 /// Lists the marked lanes of a page as survivors.
@@ -331,6 +353,7 @@ mod tests {
     use super::super::torus::summed_density;
     use super::*;
     use crate::coins::Seed;
+    use crate::math::uniform;
     use crate::testing::words;
 
     /// Scores every candidate as the decoder would rebuild it, to twice the stopping time.
@@ -340,14 +363,17 @@ mod tests {
         let (mut start, mut time, mut best) = (0, 0.0, (f64::INFINITY, 0, Vec::new()));
         for span in 0.. {
             let end = start + span_length(start);
-            durations.request(block, span, (end - start) as f64);
+            durations.request(coins, block, span, [(end - start) as f64]);
             let duration = durations.draw(coins)[0];
             for index in start..end {
                 candidates.rebuild(coins, blocks, block, &[index], &mut point);
                 let share = if index + 1 == end {
                     1.0
                 } else {
-                    uniform(coins.draw(Purpose::Arrival, block, index)[0])
+                    let mut fine = [[0; 2]; 2];
+                    candidates::count_fine(coins, block, index, &mut fine);
+                    coins.toss(&mut fine);
+                    candidates::arrival(fine.as_flattened())
                 };
                 let density: f64 = point
                     .iter()

@@ -1,47 +1,39 @@
 //! The standard normal law, wrapped onto a circle.
 
-use std::f64::consts::PI;
 use std::sync::LazyLock;
 
-use crate::math::{cos_turns, polynomial};
+use crate::math::polynomial;
 
 /// The lattice's spacing, in noise standard deviations. A wider cell saves about 0.01 bit a
 /// coordinate for every 0.2, and makes a search of eight coordinates 40% longer.
 pub const CELL: f64 = 4.8;
 
-/// Fourier terms of the wrapped density. The next is below 1e-18.
-const TERMS: usize = 7;
+/// The wrapped density at an offset in cells, up to a constant. Further copies weigh under 1e-30.
+pub fn density(offset: f64) -> f64 {
+    let nearest = offset - offset.round_ties_even();
+    [-2.0, 2.0, -1.0, 1.0, 0.0]
+        .iter()
+        .map(|copy| libm::exp(-CELL * CELL / 2.0 * (nearest + copy) * (nearest + copy)))
+        .sum()
+}
 
-/// The wrapped density over its peak, as a polynomial in the cosine of the offset.
-pub struct Density([f64; TERMS]);
+/// The most relative error of [`rough_density`].
+pub const ROUGHNESS: f64 = 2e-5;
 
-impl Density {
-    pub fn get() -> &'static Self {
-        static DENSITY: LazyLock<Density> = LazyLock::new(|| {
-            // The series is 1 + 2 Σ exp(-2π²k²/CELL²) cos(2πkt), and cos(2πkt) is Chebyshev's
-            // polynomial of degree k in cos(2πt).
-            let (mut previous, mut current, mut sum) = ([0.0; TERMS], [0.0; TERMS], [0.0; TERMS]);
-            (previous[0], current[1], sum[0]) = (1.0, 1.0, 1.0);
-            for k in 1..TERMS {
-                let frequency = PI * k as f64 / CELL;
-                let weight = 2.0 * libm::exp(-2.0 * frequency * frequency);
-                sum = std::array::from_fn(|power| sum[power] + weight * current[power]);
-                let next = std::array::from_fn(|power| {
-                    power.checked_sub(1).map_or(0.0, |lower| 2.0 * current[lower]) - previous[power]
-                });
-                (previous, current) = (current, next);
-            }
-            let peak = polynomial(&sum, 1.0);
-            Density(sum.map(|coefficient| coefficient / peak))
-        });
-        &DENSITY
-    }
+/// [`density`] over its peak, at an offset in 2^-32 of a cell. It is a least-squares fit.
+#[inline(always)]
+pub fn rough_density(offset: i32) -> f32 {
+    #[expect(clippy::unreadable_literal)]
+    const FIT: [f32; 8] =
+        [0.9999969, -11.513553, 66.44713, -250.767, 706.9722, -1420.6981, 1861.4037, -1191.2281];
+    let cells = offset as f32 / (1u64 << 32) as f32;
+    polynomial(&FIT, cells * cells)
+}
 
-    /// The density over its peak, at an offset of at most one cell.
-    #[inline(always)]
-    pub fn at(&self, offset: f64) -> f64 {
-        polynomial(&self.0, cos_turns(offset))
-    }
+/// A place in [0, 1] in 2^-32 of a cell, rounded down.
+#[inline(always)]
+pub fn fixed_point(place: f64) -> u32 {
+    ((1.0 + place).to_bits() >> 20) as u32
 }
 
 const BINS: usize = 32;
@@ -107,10 +99,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_series_equals_the_sum_over_copies() {
-        for step in -1000..=1000 {
-            let offset = f64::from(step) / 1000.0;
-            assert!((Density::get().at(offset) / summed_density(offset) - 1.0).abs() < 1e-14);
+    fn densities_equal_the_sum_over_copies() {
+        for offset in (i32::MIN..=i32::MAX).step_by(9973) {
+            let cells = f64::from(offset) / 2f64.powi(32);
+            let summed = summed_density(cells);
+            assert!((density(cells + 1.0) / density(0.0) / summed - 1.0).abs() < 1e-14);
+            assert!((f64::from(rough_density(offset)) / summed - 1.0).abs() < 0.75 * ROUGHNESS);
         }
     }
 

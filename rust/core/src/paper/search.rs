@@ -105,7 +105,7 @@ impl Search {
     fn draw_times(&mut self, coins: &Coins, block: usize, octaves: usize) {
         let known = self.starts.len() - 1;
         for octave in known..octaves {
-            self.durations.request(block, octave, f64::from_bits((1023 + octave as u64) << 52));
+            self.durations.request(coins, block, octave, [f64::from_bits((1023 + octave as u64) << 52)]);
         }
         let mut time = self.starts[known];
         for duration in self.durations.draw(coins) {
@@ -201,7 +201,7 @@ mod tests {
         let (mut tree, mut durations, mut start, mut best) =
             (Tree::default(), Durations::default(), 0.0, (f64::INFINITY, 0));
         for octave in 0.. {
-            durations.request(block, octave, (octave as f64).exp2());
+            durations.request(coins, block, octave, [(octave as f64).exp2()]);
             let (duration, last) = (durations.draw(coins)[0], (2 << octave) - 1);
             for index in 1 << octave..2 << octave {
                 let words = tree.locate(coins, block, index, snr);
