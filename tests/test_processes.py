@@ -33,7 +33,7 @@ SIMULATE += "--users 1000 --samples 10 --dim 64 --workers {}'.split()))"
     "prepare",
     [
         "c = fs.Channel(10**8, 0.1, seed=1, block=16); work = lambda: c.encode(np.zeros(10**8), 0)",
-        "c = fs.Channel(1600, 0.02, seed=1, method='paper', block=16); work = lambda: c.encode([1] * 1600, 0)",
+        "c = fs.Channel(1600, 0.02, seed=1, method='paper', block=16); work = lambda: c.encode([1]*1600, 0)",
         SIMULATE.format(1),
         SIMULATE.format(2),
     ],

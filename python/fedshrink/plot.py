@@ -118,7 +118,10 @@ def _regret_figure(
                 x, y, 2 * se, fmt="o", markersize=4, color=f"C{number}", label=f"{name} scheme, measured"
             )
     axes.xaxis.set_major_locator(LogLocator(base=2))
-    return _finish(figure, axes, grid, [setting.lower_bound(bits) for bits in grid])
+    floor = [setting.lower_bound(bits) for bits in grid]
+    if results:  # A curve may rise far above all that was measured.
+        axes.set_ylim(min(floor) / 1.5, 3 * max(each.regret for each in results))
+    return _finish(figure, axes, grid, floor)
 
 
 def regret(results: Sequence[Simulation]) -> Figure:

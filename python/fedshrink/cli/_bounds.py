@@ -10,7 +10,7 @@ from fedshrink import bounds, protocols, simulation
 from fedshrink._text import Table
 from fedshrink.bounds import Bound, Rate
 from fedshrink.cli import _figures
-from fedshrink.cli._theory import as_json, problem_of, scheme_options, setting_of
+from fedshrink.cli._theory import as_json, problem_of, scheme_options, setting_of, users_of
 from fedshrink.cli._write import check_outputs, report
 
 Row = dict[str, Any]
@@ -81,13 +81,8 @@ def _personalized(options: Namespace) -> None:
 
 
 def _lecture(options: Namespace) -> None:
-    problem, constraint, within = problem_of(options, *(["users"] if options.target is None else []))
-    needed = (
-        None
-        if options.target is None
-        else protocols.users_needed(problem, constraint, options.target, within)
-    )
-    sizes = options.users or ([needed.enough] if needed else [])
+    problem, constraint, within = problem_of(options)
+    sizes, needed = users_of(options, problem, constraint, within)
     results: list[Row] = []
     text: list[object] = []
     for users in sizes:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 
-from fedshrink import _checks, protocols, simulation
+from fedshrink import _checks, simulation
 from fedshrink.cli import _figures
-from fedshrink.cli._theory import as_json, problem_of, scheme_options, setting_of
+from fedshrink.cli._theory import as_json, problem_of, scheme_options, setting_of, users_of
 from fedshrink.cli._write import check_outputs, report
 from fedshrink.simulation._simulate import table
 
@@ -61,17 +61,13 @@ def _personalized(options: Namespace) -> None:
 
 
 def _lecture(options: Namespace) -> None:
-    problem, constraint, within = problem_of(options, *(["users"] if options.target is None else []))
-    needed = (
-        None
-        if options.target is None
-        else protocols.users_needed(problem, constraint, options.target, within)
-    )
+    problem, constraint, within = problem_of(options)
+    sizes, needed = users_of(options, problem, constraint, within)
     with _executor(options) as executor:
         curve = simulation.simulate_risk(
             problem,
             constraint,
-            options.users or ([needed.enough] if needed else []),
+            sizes,
             within=within,
             trials=options.trials,
             seed=options.seed,
@@ -82,11 +78,10 @@ def _lecture(options: Namespace) -> None:
         report(as_json([row | (needed.to_dict() if needed else {}) for row in curve.to_dicts()]))
     else:
         report(f"{curve}\n{needed}" if needed else curve)
-    users = [point.users for point in curve.points]
     _figures.save(
         options.plot,
         lambda plot: plot.risk(
-            problem, constraint, users, within=within, measured=curve, target=options.target
+            problem, constraint, sizes, within=within, measured=curve, target=options.target
         ),
     )
 

@@ -44,8 +44,8 @@ def scheme_options(options: Namespace) -> dict[str, Any]:
     return _given(options, "known_variance", "block")
 
 
-def problem_of(options: Namespace, *needed: str) -> tuple[protocols.Problem, Constraint, ProtocolClass]:
-    _check_options(options, *needed, *([] if options.problem == "bernoulli" else ["dim"]))
+def problem_of(options: Namespace) -> tuple[protocols.Problem, Constraint, ProtocolClass]:
+    _check_options(options, *([] if options.problem == "bernoulli" else ["dim"]))
     fields = _given(options, "dim", "radius", "distance")
     if options.sample_var is not None:
         fields["noise_var"] = options.sample_var
@@ -58,6 +58,17 @@ def problem_of(options: Namespace, *needed: str) -> tuple[protocols.Problem, Con
     if len(options.bits) > 1 or not options.bits[0].is_integer():
         raise ValueError(f"for the {options.problem} problem, --bits is one whole number of bits a user")
     return problem, Bits(int(options.bits[0])), within
+
+
+def users_of(
+    options: Namespace, problem: protocols.Problem, constraint: Constraint, within: ProtocolClass
+) -> tuple[list[int], protocols.UsersNeeded | None]:
+    """The users to report on, and those that the target needs."""
+    if options.target is None:
+        _check_options(options, "users")
+        return options.users, None
+    needed = protocols.users_needed(problem, constraint, options.target, within)
+    return options.users or [needed.enough], needed
 
 
 def as_json(rows: list[dict[str, Any]]) -> str:
