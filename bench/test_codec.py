@@ -1,11 +1,13 @@
 """The codec on one thread, unless a group says otherwise. Times are for a coordinate or for a call."""
 
+import functools
 import math
 
 import fedshrink as fs
 import numpy as np
 import pytest
 from baselines import NumpyLayered
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 LONG = 2**20
 CODECS = {
@@ -118,6 +120,19 @@ def test_against_eden(timed, bits, name):
         items=LONG,
         note=note,
     )
+
+
+@pytest.mark.parametrize("name", ["OpenSSL's AES-128 alone", "the whole encoder"])
+@pytest.mark.parametrize("block", [8, 16])
+def test_candidates(timed, block, name):
+    """A search needs this many candidates on average, and each needs four random bits a coordinate."""
+    x, channel = normal(2**14), fs.Channel(2**14, 0.1, seed=7, block=block)
+    candidates = int(len(x) / block * (4.8 / math.sqrt(math.tau)) ** block)
+    function = functools.partial(channel.encode, x, 0, threads=1)
+    if "AES" in name:
+        cipher, counters = Cipher(algorithms.AES(bytes(16)), modes.ECB()).encryptor(), bytes(2**16)
+        function, candidates = functools.partial(cipher.update, counters), 2 * len(counters) // block
+    timed(f"a candidate of the folded search, block {block}", name, function, items=candidates)
 
 
 @pytest.mark.parametrize("how", ["Channel", "for_bits"])

@@ -80,7 +80,7 @@ def test_a_new_round_has_new_randomness_even_with_the_same_seed(plan, messages):
     second = fs.Plan.from_population(population, seed=1)
     population.round += 1
     third = fs.Plan.from_population(population, seed=1)
-    assert len({plan, second, third}) == 3
+    assert len({plan, second, third, plan.next_round(seed=1)}) == 4
     with pytest.raises(ValueError, match="0 of 200"):
         second.combine(messages)
     with pytest.raises(ValueError, match="different plans or rounds"):
@@ -97,6 +97,9 @@ def test_many_batches_give_the_fit_of_one(plan, messages, monkeypatch):
     )
 
 
-def test_a_message_must_be_bytes(plan):
+def test_odd_ids_and_messages(plan, messages):
+    assert list(plan.combine(messages | {"\udc80": b"damaged"}).rejected) == ["\\udc80"]
+    with pytest.raises(TypeError, match="pairs"):
+        plan.combine(list(messages.values()))
     with pytest.raises(TypeError, match="the message of 'a' must be bytes, not int"):
         plan.aggregator().add("a", 10**12)

@@ -71,3 +71,8 @@ def test_a_damaged_message_is_named(run):
 )
 def test_mistakes_are_named(run, command, words):
     assert words in run(command, status=1)
+
+
+def test_ids_that_look_alike_are_named(run):
+    Path("alike.csv").write_text("id,x\nOak,1\nOak,2\nOAK,3\nElm,4\n")
+    assert "kept apart as typed: 'Oak', 'OAK'." in run("estimate alike.csv --by id")

@@ -42,11 +42,12 @@ def test_a_real_federation_equals_the_protocol_and_outlives_a_node(ames, example
 class Grid:
     """Calls the ClientApp directly. `faults` maps a client and a stage to what goes wrong there."""
 
-    def __init__(self, tables, faults=()):
+    def __init__(self, tables, faults=(), **options):
         self.clients, self.faults, self.kept, self.replies = list(tables), dict(faults), {}, []
         self.app = flower.client_app(
             lambda context: self.load(tables[self.clients[context.node_id - 100]]),
             lambda context, estimates: self.kept.update({context.node_config["client"]: estimates}),
+            **options,
         )
 
     def load(self, table):
@@ -122,5 +123,25 @@ def test_a_client_with_two_records_never_sends_an_exact_summary(tables):
 
 
 def test_a_round_without_clients_fails_with_the_count(tables):
-    with pytest.raises(ValueError, match="no client answered; 4 absent"):
+    with pytest.raises(ValueError, match="0 clients answered, and the round needs 2; 4 absent"):
         flower.run_round(Grid({}), nodes=4, timeout=0.01)
+
+
+def test_small_clients_can_keep_their_means_to_themselves(tables):
+    result = flower.run_round(Grid(tables, min_records=9), seed=5)
+    assert set(result.failed) == {"Landmark", "Green_Hills", "Greens"}
+    assert (result.population.clients <= 25, len(result.personalized)) == (True, 28)
+
+
+def test_a_rare_column_adds_only_its_holders_to_the_pilot(tables):
+    rare = {
+        client: rows.assign(rare=rows.Lot_Area if client in ("Veenker", "Sawyer") else np.nan)
+        for client, rows in tables.items()
+    }
+    assert 16 <= flower.run_round(Grid(rare), seed=5).population.traffic.pilot_clients <= 18
+
+
+def test_the_pilot_alone_serves_when_no_message_comes(ames, tables):
+    pair = {client: tables[client] for client in ("Gilbert", "Sawyer")}
+    flower.run_round(grid := Grid(pair), seed=5)
+    np.testing.assert_allclose(grid.kept["Sawyer"].estimate, in_process(ames, pair).estimate["Sawyer"])

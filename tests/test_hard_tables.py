@@ -9,9 +9,9 @@ PAIRS = list("aabbcc")
 
 @pytest.fixture(params=[None, 3], ids=["exact", "coded"])
 def fit(request):
-    def run(data, by=PAIRS, **options):
+    def run(data, by=PAIRS, seed=1, **options):
         summaries = isinstance(data, fs.Summaries)
-        result = fs.fit(data, None if summaries else by, bits=request.param, seed=1, **options)
+        result = fs.fit(data, None if summaries else by, bits=request.param, seed=seed, **options)
         assert np.isfinite([result.estimate, result.se, result.low, result.high]).all()
         return result
 
@@ -130,9 +130,12 @@ def test_estimates_follow_a_shift_or_rescaling(fit, shift, scale):
     rng = np.random.default_rng(2)
     owners = np.repeat(range(300), 4)
     values = rng.normal(size=(300, 2))[owners] + rng.normal(size=(1200, 2))
-    moved = fit(values * [scale, 1] + [shift, 0], by=owners)
-    restored = (moved.estimate - [shift, 0]) / [scale, 1]
-    assert restored == pytest.approx(fs.fit(values, by=owners).estimate, abs=0.1 if moved.traffic else 1e-5)
+    moved = [fit(values * [scale, 1] + [shift, 0], by=owners, seed=seed) for seed in range(4)]
+    restored = (np.mean([each.estimate for each in moved], axis=0) - [shift, 0]) / [scale, 1]
+    # A plan's randomness changes with its scales, so coded fits agree with the exact one on average.
+    assert restored == pytest.approx(
+        fs.fit(values, by=owners).estimate, abs=0.1 if moved[0].traffic else 1e-5
+    )
 
 
 def test_ids_stay_as_typed(fit):

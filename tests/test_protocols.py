@@ -191,11 +191,12 @@ def test_p_values_are_uniform_under_the_null(protocol, problem, truth):
 
 @pytest.mark.parametrize("within", [ProtocolClass.PRIVATE_COINS, ProtocolClass.PUBLIC_COINS])
 @pytest.mark.parametrize("constraint", [Bits(2), LocalPrivacy(2)], ids=str)
-def test_the_users_that_a_test_is_said_to_need_are_enough(constraint, within):
-    problem = p.Uniformity(32, 0.2)
+@pytest.mark.parametrize("dim", [32, 33])
+def test_the_users_that_a_test_is_said_to_need_are_enough(dim, constraint, within):
+    problem = p.Uniformity(dim, 0.2)
     needed = p.users_needed(problem, constraint, 0.2, within)
     assert needed.at_least == math.ceil(
-        bounds.uniformity_users(dim=32, distance=0.2, constraint=constraint, error=0.2)
+        bounds.uniformity_users(dim=dim, distance=0.2, constraint=constraint, error=0.2)
     )
     (point,) = simulate_risk(problem, constraint, needed.enough, within=within, trials=300).points
     assert point.lower_bound <= point.risk == pytest.approx(0.2, abs=0.06)
@@ -255,8 +256,25 @@ SUBSETS = p.SubsetSelection(6, 1.0)
         (lambda: p.BlockHadamard(6, bits=1).estimate([b"\x00"] * 3), "needs a user with each id"),
         (lambda: p.best_protocol("laws", Bits(1), 9), "must be a Problem"),
         (lambda: simulate_risk(LAWS, Bits(1), 9, protocol=SUBSETS), "is not for"),
+        (
+            lambda: simulate_risk(
+                p.Gaussian(2), Bits(1), 9, protocol=p.GaussianSigns(2, bits=1, noise_var=4)
+            ),
+            "is not for",
+        ),
     ],
 )
 def test_bad_input(call, words):
     with pytest.raises((ValueError, TypeError), match=words):
         call()
+
+
+@pytest.mark.parametrize(
+    "protocol", [p.BlockHadamard(7, bits=2), p.BlockHadamard(3, 3.0), p.BlockHadamard(5, bits=2)], ids=repr
+)
+def test_a_short_last_block_hides_no_worse_law(protocol):
+    found = max(
+        protocol.risk(1000, law)
+        for law in np.random.default_rng(8).dirichlet(np.full(protocol.dim, 1.5), 5000)
+    )
+    assert 0.99 * protocol.worst_risk(1000) < found <= protocol.worst_risk(1000)

@@ -15,11 +15,13 @@ from fedshrink.bounds._results import Bound, ProtocolClass, Rate
 from fedshrink.bounds._risks import effective_symbols
 from fedshrink.constraints import Constraint
 
+_LEAST_DISTANCE = 1e-50
+
 
 def _tilt(dim: int, distance: float) -> float:
     """How far each paired symbol's probability moves, over 1 / dim. An odd symbol out stays."""
     paired = _checks.integer("dim", dim, 2) // 2 * 2
-    return 2 * _checks.positive("distance", distance, paired / dim / 2) * dim / paired
+    return 2 * _checks.number("distance", distance, _LEAST_DISTANCE, paired / dim / 2) * dim / paired
 
 
 def _over(distance: float) -> str:
@@ -99,5 +101,5 @@ def uniformity_users_rate(
         if within == ProtocolClass.PRIVATE_COINS
         else math.sqrt(dim) / min(heard, math.sqrt(heard))
     )
-    value = math.sqrt(dim) / _checks.positive("distance", distance, 1) ** 2 * cost
+    value = math.sqrt(dim) / _checks.number("distance", distance, _LEAST_DISTANCE, 1) ** 2 * cost
     return Rate(value, "the rate of users needed", ProtocolClass(within), _over(distance))

@@ -3,7 +3,7 @@
 import math
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 from fedshrink import bounds, protocols, simulation
@@ -30,13 +30,19 @@ def _achieved(name: str, kind: str, covers: bounds.ProtocolClass, over: str, val
     return {"name": name, "kind": kind, "covers": str(covers), "over": over, "value": value}
 
 
-def _table(title: str, rows: list[Row]) -> Table:
+def _table(title: str, rows: list[Row], notes: list[str]) -> Table:
     return Table(
-        title, ["result", "kind", "up to", "over", "value"], [list(row.values()) for row in rows], labels=4
+        title,
+        ["result", "kind", "up to", "over", "value"],
+        [list(row.values()) for row in rows],
+        notes,
+        labels=4,
     )
 
 
-def _regrets(options: Namespace, setting: simulation.Setting, bits: float | None) -> Iterator[Row]:
+def _regrets(
+    options: Namespace, setting: simulation.Setting, bits: float | None, notes: list[str]
+) -> Iterator[Row]:
     sizes, budget = setting.sizes, math.inf if bits is None else bits * setting.dim
     variances = {"noise_var": setting.noise_var, "population_var": setting.population_var}
     yield _row(setting.lower_bound(math.inf if bits is None else bits))
@@ -49,13 +55,15 @@ def _regrets(options: Namespace, setting: simulation.Setting, bits: float | None
     if setting.users >= 2:
         yield _row(bounds.constrained_regret_rate(**sizes, bits=budget))
     for name in options.scheme or ["own-sample", "paper"]:
-        # A scheme that was not asked for by name is left out where it cannot run.
-        with suppress(*([] if options.scheme else [ValueError])):
+        try:
             scheme = simulation.plan_scheme(setting, name, bits, **scheme_options(options))
-            label, regret = f"{name} scheme, {scheme.bits:.3g} bits", float(scheme.regret)
-            yield _achieved(
-                label, "predicted", bounds.ProtocolClass.PUBLIC_COINS, "mu = D (1, -1, ...)", regret
-            )
+        except ValueError as error:
+            if options.scheme or options.block:
+                raise
+            notes.append(f"The {name} scheme cannot run here: {error}.")
+            continue
+        label, coins = f"{name} scheme, {scheme.bits:.3g} bits", bounds.ProtocolClass.PUBLIC_COINS
+        yield _achieved(label, "predicted", coins, "mu = D (1, -1, ...)", float(scheme.regret))
 
 
 def _personalized(options: Namespace) -> None:
@@ -63,10 +71,11 @@ def _personalized(options: Namespace) -> None:
     results: list[Row] = []
     text: list[object] = []
     for bits in options.bits or [None]:
-        rows = list(_regrets(options, setting, bits))
-        results.append({"bits": bits, "lower_bound": rows[0]["value"], "results": rows})
+        notes: list[str] = []
+        rows = list(_regrets(options, setting, bits, notes))
+        results.append({"bits": bits, "lower_bound": rows[0]["value"], "results": rows, "notes": notes})
         limit = "no limit on bits" if bits is None else f"{bits:g} payload bits a coordinate"
-        text.append(_table(f"Total regret of {setting}, with {limit}", rows))
+        text.append(_table(f"Total regret of {setting}, with {limit}", rows, notes))
     for name in [] if options.target is None else options.scheme or ["own-sample", "paper"]:
         needed = simulation.plan_bits(setting, options.target, name, **scheme_options(options)).bits
         text.append(
@@ -86,22 +95,25 @@ def _lecture(options: Namespace) -> None:
     results: list[Row] = []
     text: list[object] = []
     for users in sizes:
-        bound, protocol = (
-            problem.lower_bound(constraint, users),
-            protocols.best_protocol(problem, constraint, users, within),
-        )
-        name, risk = type(protocol).__name__, problem.planned_risk(protocol, users)
-        kind = "approximate" if protocol.worst_risk(users) is None else "exact worst case"
-        rows = [
-            _row(bound),
-            _achieved(name, kind, protocol.protocol_class, bound.over, risk),
-            _row(problem.rate(constraint, users)),
-        ]
-        summary = {"users": users, "lower_bound": bound, "protocol": name, "risk": risk, "results": rows}
-        results.append(summary | (needed.to_dict() if needed else {}))
-        text.append(
-            _table(f"{problem.loss.capitalize()} for {problem!r}, {users:,} users, under {constraint}", rows)
-        )
+        bound, rate = problem.lower_bound(constraint, users), problem.rate(constraint, users)
+        if isinstance(problem, protocols.Uniformity) and within == bounds.ProtocolClass.PRIVATE_COINS:
+            rate = bounds.uniformity_users_rate(**asdict(problem), constraint=constraint, within=within)
+        rows, notes = [_row(bound), _row(rate)], []
+        result: Row = {"users": users, "lower_bound": bound}
+        try:
+            protocol = protocols.best_protocol(problem, constraint, users, within)
+        except ValueError as error:
+            notes.append(f"No protocol here can run: {error}.")
+        else:
+            result |= {
+                "protocol": (name := type(protocol).__name__),
+                "risk": (risk := problem.planned_risk(protocol, users)),
+            }
+            kind = "approximate" if protocol.worst_risk(users) is None else "worst case, unprojected"
+            rows.insert(1, _achieved(name, kind, protocol.protocol_class, bound.over, risk))
+        results.append(result | {"results": rows, "notes": notes} | (needed.to_dict() if needed else {}))
+        title = f"{problem.loss.capitalize()} for {problem!r}, {users:,} users, under {constraint}"
+        text.append(_table(title, rows, notes))
     report(as_json(results) if options.json else "\n\n".join(map(str, [*text, needed] if needed else text)))
     _figures.save(
         options.plot, lambda plot: plot.risk(problem, constraint, sizes, within=within, target=options.target)

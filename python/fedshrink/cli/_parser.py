@@ -34,6 +34,12 @@ def _counts(text: str) -> list[int]:
     return list(map(int, numbers))
 
 
+def _count(text: str) -> int:
+    if len(counts := _counts(text)) > 1:
+        raise argparse.ArgumentTypeError(f"expected one number, not {text!r}")
+    return counts[0]
+
+
 def _command(commands: Any, name: str, run: str, summary: str) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(
         name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
@@ -173,7 +179,7 @@ def _problem_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--users", type=_counts, metavar="M", help="for the lecture's problems, one or several"
     )
-    parser.add_argument("--dim", type=int, metavar="D", help="coordinates, or symbols")
+    parser.add_argument("--dim", type=_count, metavar="D", help="coordinates, or symbols")
     parser.add_argument(
         "--bits",
         type=_number_list,

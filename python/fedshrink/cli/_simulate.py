@@ -5,7 +5,7 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 
 from fedshrink import _checks, simulation
@@ -32,6 +32,8 @@ def _executor(options: Namespace) -> Iterator[Executor | None]:
         with ProcessPoolExecutor(options.workers, context, signal.signal, ignore_ctrl_c) as pool:
             try:
                 yield pool
+            except BrokenExecutor:
+                raise OSError("a worker process was killed, perhaps for lack of memory") from None
             except BaseException:
                 # Leaving the pool would otherwise wait for the trials that are running.
                 for worker in multiprocessing.active_children():

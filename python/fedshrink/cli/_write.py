@@ -25,4 +25,5 @@ def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | P
 def report(text: object, output: str | None = None) -> None:
     """Print for a person, out of the way of data that goes to standard output."""
     stream = sys.stderr if output == "-" else sys.stdout
-    print(str(text).encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
+    encoding = stream.encoding or "utf-8"
+    print(str(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)

@@ -31,7 +31,8 @@ _BATCH_CELLS = 2**17
 def client_name(client: Client) -> str:
     if isinstance(client, bool) or not isinstance(client, str | numbers.Integral):
         raise TypeError(f"a client's id must be a string or an integer, not {client!r}")
-    return str(client)
+    # A file's name can hold bytes that are not text.
+    return str(client).encode(errors="backslashreplace").decode()
 
 
 class Aggregator:
@@ -60,8 +61,11 @@ class Aggregator:
     def update(self, messages: Messages) -> Self:
         """Take a mapping from clients' ids to their messages, or a stream of such pairs."""
         keep_first = self._first.setdefault
-        for client, message in messages.items() if isinstance(messages, Mapping) else messages:
-            if type(client) is not str or type(message) is not bytes:
+        for pair in messages.items() if isinstance(messages, Mapping) else messages:
+            if not isinstance(pair, tuple | list):
+                raise TypeError("messages must map clients' ids to messages, or be (id, message) pairs")
+            client, message = pair
+            if type(client) is not str or type(message) is not bytes or not client.isascii():
                 client, message = client_name(client), message_bytes(f"the message of {client!r}", message)
             if keep_first(client, message) != message:
                 self._further.add((client, message))

@@ -10,29 +10,27 @@ from fedshrink.channel import Envelope
 from fedshrink.population._summaries import MAX_JOINT_COLUMNS, Deviations, Summaries, ratio
 
 PILOT_CLIENTS = 16
-# The mean and spread of fewer records than this are the records themselves.
-FEWEST_RECORDS = 3
+# The summary of two records is those records, and that of three or four leaves few to try.
+FEWEST_RECORDS = 5
 
 
-def hides_records(counts: Integers) -> Flags:
-    """The clients whose exact summaries would not give a record away."""
-    return np.asarray(((counts == 0) | (counts >= FEWEST_RECORDS)).all(1) & counts.any(1))
+def has_enough(counts: Integers, fewest: int = FEWEST_RECORDS) -> Flags:
+    """The clients that have so many records in each column that they have at all."""
+    return np.asarray(((counts == 0) | (counts >= fewest)).all(1) & counts.any(1))
 
 
 def choose_pilot(clients: Sequence[str], counts: Integers, seed: int) -> Flags:
-    """Random clients: 16, or all but two, and more only until every column has been seen twice.
+    """Random clients: 16, or all but two, and the first two with any column that those lack.
 
-    Those that hide their records come first. The choice does not depend on the clients' order.
+    Those with enough records come first. The choice does not depend on the clients' order.
     """
-    order = np.argsort(
-        Envelope(seed).streams(clients) >> 1 | (~hides_records(counts)).astype(np.uint64) << 63
-    )
+    order = np.argsort(Envelope(seed).streams(clients) >> 1 | (~has_enough(counts)).astype(np.uint64) << 63)
     size = min(PILOT_CLIENTS, max(len(order) - 2, 2))
-    wanted = np.minimum(np.count_nonzero(counts, axis=0), 2)
-    if (np.count_nonzero(counts[order[:size]], axis=0) < wanted).any():
-        size = np.argmax((counts[order] > 0).cumsum(0) >= wanted, axis=0).max() + 1
     chosen = np.zeros(len(order), bool)
     chosen[order[:size]] = True
+    if (rare := np.count_nonzero(counts[chosen], axis=0) < 2).any():
+        present = counts[:, rare][order] > 0
+        chosen[order] |= (present & (present.cumsum(0) <= 2)).any(1)
     return chosen
 
 

@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -216,6 +217,12 @@ class Plan:
             seed=seed,
             clients=clients,
             round=population.round + 1,
+        )
+
+    def next_round(self, seed: int | None = None) -> Self:
+        """The same centres and scales, with new randomness."""
+        return type(self)(
+            replace(self._wire, seed=fresh_or_checked(seed), round=self._wire.round + 1), self._bits
         )
 
     @property

@@ -56,11 +56,10 @@ class UsersNeeded:
         return {"target": self.target, "users_at_least": int(self.at_least), "users_enough": self.enough}
 
     def __str__(self) -> str:
-        return (
-            f"For a risk of {self.target:g}: no protocol up to {self.at_least.covers[-1]} does with under "
-            f"{int(self.at_least):,} users; {type(self.protocol).__name__} does with "
-            f"{'' if self.exact else 'about '}{self.enough:,}."
-        )
+        floor = f"no protocol up to {self.at_least.covers[-1]} does with under {int(self.at_least):,} users; "
+        enough = f"{'' if self.exact else 'about '}{self.enough:,}"
+        reached = f"{type(self.protocol).__name__} does with {enough}."
+        return f"For a risk of {self.target:g}: {floor if self.at_least > 1 else ''}{reached}"
 
 
 def users_needed(
@@ -72,7 +71,10 @@ def users_needed(
         lambda users: any(problem.planned_risk(each, users) <= target for each in candidates), LAST_USER
     )
     if enough is None:
-        raise ValueError(f"no protocol here reaches a risk of {target:g}, even with {LAST_USER:.0e} users")
+        least = min(problem.planned_risk(each, LAST_USER) for each in candidates)
+        raise ValueError(
+            f"no protocol here reaches a risk of {target:g}; the least, with any users, is {least:.3g}"
+        )
     fewest = (
         _solve.first_integer(lambda users: problem.lower_bound(constraint, users) <= target, LAST_USER)
         or LAST_USER

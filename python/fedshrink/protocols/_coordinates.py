@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
@@ -87,6 +88,11 @@ class SendsAnswers(OnVectors):
         slots = 2 * self._places(ids) + unpack_bits(reports, self.report_bits)
         return np.bincount(slots.ravel(), minlength=2 * self.dim).reshape(-1, 2).T
 
+    def _summed(self, users: int, error: Callable[[int], float]) -> float:
+        """The sum over coordinates of an error that depends only on how many users send each."""
+        fewer, extra = divmod(users * self.report_bits, self.dim)
+        return (self.dim - extra) * error(fewer) + (extra * error(fewer + 1) if extra else 0.0)
+
     def _share(self, no: Floats, yes: Floats) -> Floats:
         """The unbiased share of true answers that are yes, or one half where there are none."""
         return 0.5 + (yes - no) / (2 * self._signal * np.maximum(yes + no, 1))
@@ -127,4 +133,4 @@ class CoordinateSampling(SendsAnswers):
         )
 
     def _worst_risk(self, users: int) -> float:
-        return self._risk(users, np.where(turns(users, self.report_bits, self.dim) > 0, 0.5, 1.0))
+        return self._summed(users, lambda senders: 0.25 / (self._signal**2 * senders) if senders else 0.25)

@@ -90,9 +90,17 @@ class BlockHadamard(SendsHadamardSign):
         return float(variances @ sizes) / (self.groups * self._truthful(self.cells)) ** 2
 
     def _worst_risk(self, users: int) -> float:
-        """At the uniform law, on all symbols or on those of full blocks."""
-        spans = {self.dim, self.dim // self.groups * self.groups or self.dim}
-        return max(self._risk(users, (np.arange(self.dim) < span) / span) for span in spans)
+        """Among laws that are uniform within blocks, the risk is a parabola in a short last block's mass."""
+        full = np.arange(self.dim) < self.dim // self.groups * self.groups
+        if full.all() or not full.any():
+            return self._risk(users, np.full(self.dim, 1 / self.dim))
+
+        def at(mass: float) -> float:
+            return self._risk(users, np.where(full, (1 - mass) / full.sum(), mass / (~full).sum()))
+
+        low, middle, high = map(at, (0.0, 0.5, 1.0))
+        bend = low - 2 * middle + high
+        return max(low, high, at(min(max(0.5 + (low - high) / (4 * bend), 0.0), 1.0)) if bend < 0 else middle)
 
     def _planning_risk(self, users: int) -> float:
         return self._worst_risk(users) if users >= self.groups else np.inf

@@ -97,7 +97,7 @@ class Bernoulli(Problem):
 class Gaussian(Problem):
     """Each user holds a draw of N(theta, noise_var I). Estimate theta, whose entries lie within `radius`."""
 
-    name, _kind = "gaussian", OnGaussians
+    name = "gaussian"
     radius: float = 1.0
     noise_var: float = 1.0
 
@@ -113,6 +113,9 @@ class Gaussian(Problem):
 
     def draw(self, truth: Floats, users: int, rng: np.random.Generator) -> NDArray[Any]:
         return rng.normal(truth, np.sqrt(self.noise_var), (users, self.dim))
+
+    def _solved_by(self, protocol: Protocol) -> bool:
+        return isinstance(protocol, OnGaussians) and protocol.noise_var == self.noise_var
 
     def _protocols(self, constraint: Constraint) -> Iterator[Protocol]:
         settings = asdict(self) | asdict(constraint)

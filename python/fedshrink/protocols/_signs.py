@@ -49,9 +49,13 @@ class GaussianSigns(SendsAnswers, OnGaussians):
     _: KW_ONLY
     center: ArrayLike = 0.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _checks.one_or_each("center", self.center, self.dim)
+
     @cached_property
     def _cuts(self) -> Floats:
-        return np.broadcast_to(_checks.one_or_each("center", self.center, self.dim), self.dim)
+        return np.broadcast_to(np.asarray(self.center, np.float64), self.dim)
 
     def _answers(self, entries: NDArray[Any], places: Integers, ids: Integers) -> Flags:
         return np.asarray(entries > self._cuts[places])
@@ -83,8 +87,7 @@ class GaussianSigns(SendsAnswers, OnGaussians):
             )
             return max(near, self._error(senders, self.radius))
 
-        fewer, extra = divmod(users * self.report_bits, self.dim)
-        return (self.dim - extra) * worst(fewer) + (extra * worst(fewer + 1) if extra else 0.0)
+        return self._summed(users, worst)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -194,7 +197,9 @@ class SequentialSigns(SendsAnswers, OnGaussians):
         )
 
     def _planning_risk(self, users: int) -> float:
-        later = users - (self.first_users or 0)
+        later, second = users - (self.first_users or 0), self._signs_about(0.0)
         return (
-            self._signs_about(0.0)._risk(later, np.full(self.dim, 0.4 * self._std)) if later > 0 else math.inf
+            second._summed(later, lambda senders: second._error(senders, 0.4 * self._std))
+            if later > 0
+            else math.inf
         )

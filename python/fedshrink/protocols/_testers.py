@@ -125,4 +125,6 @@ class PrivateCoinTester(Tester, SendsHadamardSign):
         return np.where(laws > 1e-15 if self.epsilon is None else True, laws, 0.0)
 
     def _signal(self) -> tuple[Floats, Floats]:
-        return np.array([self.cells / 2]), np.ones(1)
+        # The last block may be short, so a full one's cells can hold more than their share.
+        truthful, block = self._truthful(self.cells), min(self.groups / self.dim, 1.0)
+        return np.array([1 / (truthful * block + (1 - truthful) * 2 / self.cells)]), np.ones(1)

@@ -144,6 +144,10 @@ def simulate_risk(
         protocol.constraint != constraint or protocol.dim != problem.dim or not problem._solved_by(protocol)
     ):
         raise ValueError(f"{protocol!r} is not for {problem!r} under {constraint}")
+    if (
+        size := max(each.report_bytes * size for each, size in zip(chosen, sizes, strict=True))
+    ) > 10 * MAX_CELLS:
+        raise ValueError(f"a trial's reports may take at most {10 * MAX_CELLS:,} bytes, not {size:,}")
     law = chosen[0]._truth(problem.hard_case() if truth is None else truth)
     predicted = [each.risk(size, law) for each, size in zip(chosen, sizes, strict=True)]
     experiments = [

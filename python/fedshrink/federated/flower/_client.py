@@ -9,10 +9,11 @@ import numpy as np
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
+from fedshrink import _checks
 from fedshrink._export import write_estimates
-from fedshrink.federated._pilot import FEWEST_RECORDS, hides_records, pack_summary
+from fedshrink.federated._pilot import FEWEST_RECORDS, has_enough, pack_summary
 from fedshrink.federated._plan import Plan
-from fedshrink.population import Estimates, Population
+from fedshrink.population import Estimates, Population, Summaries
 from fedshrink.population._summaries import as_summaries
 
 RECORD = "fedshrink"
@@ -30,7 +31,12 @@ def _write_locally(context: Context, estimates: Estimates) -> None:
     write_estimates(estimates, str(context.node_config.get("estimates", default)))
 
 
-def _answer(query: Any, records: Any, context: Context, keep: Keep) -> dict[str, Any]:
+def _refuse_few(summary: Summaries, fewest: int) -> None:
+    if summary.counts.any() and not has_enough(summary.counts, fewest)[0]:
+        raise ValueError(f"this client sends no summary of under {fewest} records")
+
+
+def _answer(query: Any, records: Any, context: Context, keep: Keep, min_records: int) -> dict[str, Any]:
     match query["stage"]:
         case "hello":
             summary = as_summaries(records)
@@ -38,29 +44,31 @@ def _answer(query: Any, records: Any, context: Context, keep: Keep) -> dict[str,
             return {"client": _client_id(context), "columns": list(summary.labels.columns), "counts": counts}
         case "pilot":
             summary = as_summaries(records, columns=query["columns"])
-            if not hides_records(summary.counts)[0]:
-                raise ValueError("an exact summary of so few records would give them away")
+            _refuse_few(summary, max(min_records, FEWEST_RECORDS))
             return {"summary": pack_summary(summary)}
         case "encode":
-            return {"message": Plan.from_json(query["plan"]).encode(records, _client_id(context))}
+            plan = Plan.from_json(query["plan"])
+            _refuse_few(summary := as_summaries(records, columns=plan.columns), min_records)
+            return {"message": plan.encode(summary, _client_id(context))}
         case "publish":
             keep(context, Population.from_json(query["population"]).personalize(records))
             return {"kept": True}
     raise ValueError(f"there is no stage {query['stage']!r}")
 
 
-def client_app(load: Load, keep: Keep = _write_locally) -> ClientApp:
+def client_app(load: Load, keep: Keep = _write_locally, *, min_records: int = 1) -> ClientApp:
     """A ClientApp whose records are `load(context)`: a table, or an array with a row for each record.
 
     The node's config may set `client`, its id. Its estimates go to `keep(context, estimates)`, and by
     default to the file `estimates` of that config, or to estimates-ID.csv in the node's folder.
+    With under `min_records` in a column it sends no means at all, and still gets its estimates.
     """
-    app = ClientApp()
+    app, fewest = ClientApp(), _checks.integer("min_records", min_records)
 
     @app.query()
     def query(message: Message, context: Context) -> Message:
         try:
-            reply = ConfigRecord(_answer(message.content[RECORD], load(context), context, keep))
+            reply = ConfigRecord(_answer(message.content[RECORD], load(context), context, keep, fewest))
         except (Exception, SystemExit):
             # Flower would send the exception's text, which can quote a record. This log stays on the node.
             logging.getLogger("fedshrink").exception("This client could not answer the server")

@@ -15,11 +15,13 @@ from fedshrink import _checks
 from fedshrink._files import write_bytes
 from fedshrink._text import counted, listing
 from fedshrink.channel._arguments import message_bytes
-from fedshrink.federated._pilot import FEWEST_RECORDS, choose_pilot, hides_records, unpack_summary
-from fedshrink.federated._plan import Plan, fresh_or_checked
+from fedshrink.federated._pilot import FEWEST_RECORDS, choose_pilot, has_enough, unpack_summary
+from fedshrink.federated._plan import LEAST_BITS, MOST_BITS, Plan, fresh_or_checked
 from fedshrink.federated.flower._client import RECORD
 from fedshrink.population import Population, Summaries
+from fedshrink.population._fitting import fit_model
 from fedshrink.population._records import column_names
+from fedshrink.population._summaries import gather
 
 Answer = TypeVar("Answer")
 
@@ -115,11 +117,18 @@ def _pilot(nodes: _Nodes, greeted: dict[int, _Hello], seed: int) -> dict[str, Su
     ((columns, _),) = Counter(tuple(hello.counts) for hello in sorted(greeted.values())).most_common(1)
     candidates = {node: each for node, each in greeted.items() if each.counts.keys() >= set(columns)}
     pilot: dict[int, Summaries] = {}
-    while candidates:
-        counts = np.array([[each.counts[name] for name in columns] for each in candidates.values()])
-        chosen = choose_pilot([each.client for each in candidates.values()], counts, seed) & hides_records(
+    while True:
+        counts = np.array(
+            [[each.counts[name] for name in columns] for each in candidates.values()], int
+        ).reshape(-1, len(columns))
+        chosen = choose_pilot([each.client for each in candidates.values()], counts, seed) & has_enough(
             counts
         )
+        if not (seen := counts[chosen].any(0)).all():
+            raise ValueError(
+                f"the pilot needs clients with {FEWEST_RECORDS} or more records in each of their "
+                f"columns, and none has column {listing(np.extract(~seen, columns).tolist())}; give the round a plan"
+            )
         asked = {node for node, wanted in zip(candidates, chosen, strict=True) if wanted} - pilot.keys()
         if not asked:
             break
@@ -127,10 +136,6 @@ def _pilot(nodes: _Nodes, greeted: dict[int, _Hello], seed: int) -> dict[str, Su
             "pilot", asked, lambda reply: unpack_summary(reply["summary"], columns), columns=list(columns)
         )
         candidates = {node: each for node, each in candidates.items() if node in pilot or node not in asked}
-    if not pilot:
-        raise ValueError(
-            f"no client with {FEWEST_RECORDS} or more records sent a pilot summary; give the round a plan"
-        )
     return {nodes.names[node]: pilot[node] for node in sorted(pilot, key=nodes.names.__getitem__)}
 
 
@@ -150,15 +155,17 @@ def run_round(
         nodes: How many nodes to wait for. All that are connected by then take part.
         timeout: The seconds to wait for them, and then for each stage.
         bits: The payload bits for each mean.
-        seed: Fixes the randomness. The estimates then equal those of `fit` with this seed.
+        seed: Fixes the randomness. The estimates then equal those of `fit` with this seed, if its
+            pilot has 5 or more records a client.
         plan: A plan made for this round, in place of a pilot, `bits` and `seed`.
         min_clients: The round fails if fewer can be used.
     """
-    seed = fresh_or_checked(seed)
+    seed, bits = fresh_or_checked(seed), _checks.number("bits", bits, LEAST_BITS, MOST_BITS)
+    least = _checks.integer("min_clients", min_clients)
     reach = _Nodes(grid, _checks.integer("nodes", nodes), _checks.positive("timeout", timeout, 1e6))
     try:
-        if not (greeted := reach.greet()):
-            raise ValueError("no client answered")
+        if len(greeted := reach.greet()) < least:
+            raise ValueError(f"{counted(len(greeted), 'client')} answered, and the round needs {least:,}")
         pilot = {} if plan else _pilot(reach, greeted, seed)
         plan = plan or Plan.from_pilot(pilot, bits, seed=seed, clients=len(greeted))
         senders = (node for node, hello in greeted.items() if hello.client not in pilot)
@@ -166,7 +173,10 @@ def run_round(
             "encode", senders, lambda reply: message_bytes("message", reply["message"]), plan=plan.to_json()
         )
         messages = {reach.names[node]: message for node, message in sent.items()}
-        population = plan.combine(messages, pilot or None, min_clients=min_clients)
+        if messages or len(pilot) < least:
+            population = plan.combine(messages, pilot or None, min_clients=least)
+        else:
+            population = Population(plan.columns, fit_model(gather(pilot), "auto"), round=1)
     except ValueError as error:
         raise ValueError(f"{error}; {_losses(reach.absent, reach.late, reach.failed)}") from None
     kept = reach.ask("publish", greeted, lambda reply: reply["kept"], population=population.to_json())
@@ -189,7 +199,8 @@ def server_app() -> ServerApp:
         names = config.keys() & {"nodes", "timeout", "bits", "seed", "min-clients"}
         settings: dict[str, Any] = {name.replace("-", "_"): config[name] for name in names}
         if "plan" in config:
-            settings["plan"] = Plan.from_json(Path(str(config["plan"])).read_bytes())
+            stored = Plan.from_json(Path(str(config["plan"])).read_bytes())
+            settings["plan"] = stored.next_round(settings.get("seed"))
         result = run_round(grid, **settings)
         print(result)
         if "population" in config:
