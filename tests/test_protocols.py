@@ -278,3 +278,11 @@ def test_a_short_last_block_hides_no_worse_law(protocol):
         for law in np.random.default_rng(8).dirichlet(np.full(protocol.dim, 1.5), 5000)
     )
     assert 0.99 * protocol.worst_risk(1000) < found <= protocol.worst_risk(1000)
+
+
+def test_the_two_stages_can_run_apart():
+    protocol = p.SequentialSigns(1, bits=1, radius=50)
+    rows, first = np.random.default_rng(9).normal(31.4, 1, (3000, 1)), protocol.first_users
+    early = protocol.encode(rows[:first])
+    late = protocol.second_stage(early).encode(rows[first:], users=np.arange(first, 3000))
+    np.testing.assert_array_equal(np.vstack([early, late]), protocol.encode(rows))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from fedshrink import _checks, _solve, constraints
 from fedshrink.bounds import Bound, ProtocolClass
@@ -67,9 +68,14 @@ def users_needed(
 ) -> UsersNeeded:
     """How many users it takes to bring the worst-case risk, or both errors of a test, down to `risk`."""
     candidates, target = _candidates(problem, constraint, within), _checks.positive("risk", risk)
-    enough = _solve.first_integer(
-        lambda users: any(problem.planned_risk(each, users) <= target for each in candidates), LAST_USER
-    )
+
+    def reaches(protocol: Protocol, users: int) -> bool:
+        return problem.planned_risk(protocol, users) <= target
+
+    # A candidate that cannot beat the best so far costs one try.
+    enough = None
+    for each in candidates:
+        enough = _solve.first_integer(partial(reaches, each), enough or LAST_USER) or enough
     if enough is None:
         least = min(problem.planned_risk(each, LAST_USER) for each in candidates)
         raise ValueError(

@@ -1,5 +1,6 @@
 """PrivUnitG: a whole vector under local privacy, for large epsilon and many coordinates."""
 
+import functools
 import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -16,6 +17,17 @@ from fedshrink.protocols._signs import OnGaussians
 
 # Reports lie on this grid, so that the low bits of a float cannot betray the input.
 _STEP = 1 / 512
+
+
+@functools.lru_cache
+def _lost_share(dim: int, length: float, clip: float) -> float:
+    """A clipped row's mean is theta times E min(1, clip / |X|), for X in two more dimensions."""
+    counts, weights = _quadrature.poisson(length**2 / 2)
+    dof = dim + 2 + 2 * counts
+    inverse_length = 1 / (math.sqrt(2) * special.poch((dof - 1) / 2, 0.5))
+    return float(
+        weights @ (special.chdtrc(dof, clip**2) - clip * inverse_length * special.chdtrc(dof - 1, clip**2))
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,14 +87,8 @@ class PrivUnitG(OnGaussians):
         return np.clip(estimate, -self.radius, self.radius)
 
     def _risk_at(self, users: int, length: float) -> float:
-        # A clipped row's mean is theta times E min(1, clip / |X|), for X in two more dimensions.
-        clip, (counts, weights) = self.clip or 0.0, _quadrature.poisson(length**2 / self.noise_var / 2)
-        dof, edge = self.dim + 2 + 2 * counts, clip / self._std
-        inverse_length = 1 / (math.sqrt(2) * special.poch((dof - 1) / 2, 0.5))
-        lost = float(
-            weights
-            @ (special.chdtrc(dof, edge**2) - edge * inverse_length * special.chdtrc(dof - 1, edge**2))
-        )
+        clip = self.clip or 0.0
+        lost = _lost_share(self.dim, length / self._std, clip / self._std)
         mean_square = clip**2 * (self.dim * (1 + _STEP**2 / 12) / self._lean**2 + 1)
         return (mean_square - ((1 - lost) * length) ** 2) / users + (lost * length) ** 2
 

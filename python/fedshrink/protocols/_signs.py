@@ -79,15 +79,22 @@ class GaussianSigns(SendsAnswers, OnGaussians):
         distinct, counts = np.unique(cases, axis=0, return_counts=True)
         return float(counts @ [self._error(int(senders), offset) for senders, offset in distinct])
 
-    def _worst_risk(self, users: int) -> float:
-        def worst(senders: int) -> float:
+    @cached_property
+    def _worst_errors(self) -> dict[int, float]:
+        """By the number of senders. A search over users asks for the same few many times."""
+        return {}
+
+    def _worst_error(self, senders: int) -> float:
+        if senders not in self._worst_errors:
             # The worst is within a few standard deviations, where answers begin to agree, or at the edge.
             near = _solve.maximum(
                 lambda offset: self._error(senders, offset), 0, min(self.radius, 9 * self._std)
             )
-            return max(near, self._error(senders, self.radius))
+            self._worst_errors[senders] = max(near, self._error(senders, self.radius))
+        return self._worst_errors[senders]
 
-        return self._summed(users, worst)
+    def _worst_risk(self, users: int) -> float:
+        return self._summed(users, self._worst_error)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -127,7 +127,8 @@ def _pilot(nodes: _Nodes, greeted: dict[int, _Hello], seed: int) -> dict[str, Su
         if not (seen := counts[chosen].any(0)).all():
             raise ValueError(
                 f"the pilot needs clients with {FEWEST_RECORDS} or more records in each of their "
-                f"columns, and none has column {listing(np.extract(~seen, columns).tolist())}; give the round a plan"
+                f"columns, and none has column {listing(np.extract(~seen, columns).tolist())}; "
+                "give the round a plan"
             )
         asked = {node for node, wanted in zip(candidates, chosen, strict=True) if wanted} - pilot.keys()
         if not asked:
