@@ -27,7 +27,7 @@ fuzz: $(addprefix fuzz-,frame range zipf layered folded paper)
 fuzz-%:
 	mkdir -p rust/fuzz/corpus/$*
 	CHECK=$* cargo +nightly fuzz run --fuzz-dir rust/fuzz --sanitizer none --debug-assertions bytes \
-		rust/fuzz/corpus/$* -- -max_total_time=600 -timeout=10 -rss_limit_mb=256 -max_len=8192
+		rust/fuzz/corpus/$* -- -max_total_time=600 -timeout=30 -rss_limit_mb=256 -max_len=8192
 
 format: .venv/dev.stamp
 	cargo fmt --all

@@ -112,7 +112,7 @@ fn too_far(start: usize, x: &[f64], snr: &[f64]) -> Error {
     let distance = |axis: usize| x[axis].abs() / snr[axis].sqrt();
     let furthest = (0..x.len()).max_by(|&a, &b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
     let problem = format!(
-        "is {:.1} signal_std from the center, so the index of its block could pass 2**127; \
+        "is {:.1} signal_std from the center, so its block's index could pass 2**127 or take too long to find; \
          use method='folded', which has no such limit, or a smaller block or larger signal_std",
         distance(furthest)
     );

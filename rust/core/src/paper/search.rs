@@ -16,6 +16,10 @@ use crate::math::{ln, uniform};
 use crate::workers::Watch;
 
 const OCTAVES: usize = 127;
+/// No candidate lies further out than the quantile of the least float.
+const REACH: f64 = 38.5;
+/// The most intervals that a search may hold, which is 24 MB of them.
+const MAX_INTERVALS: usize = 1 << 19;
 
 /// A step that is still to be taken.
 enum Step {
@@ -51,7 +55,8 @@ pub struct Search {
     shares: [f64; MAX_BLOCK],
     best_score: f64,
     best_index: u128,
-    leaves: u32,
+    /// The boxes that the search may still enter. It is thousands of times what a usual `x` needs.
+    allowance: u64,
 }
 
 /// `log2` of the largest ratio of the target's density to the proposal's. The search ends near
@@ -62,7 +67,7 @@ pub fn peak_bits(x: &[f64], snr: &[f64]) -> f64 {
 }
 
 impl Search {
-    /// The winner's number, or `None` if it might be 2^127 or more.
+    /// The winner's index, or `None` if it might be 2^127 or more, or is too long in the finding.
     #[inline(always)]
     pub fn run(
         &mut self,
@@ -73,30 +78,36 @@ impl Search {
         watch: &Watch,
     ) -> Result<Option<u128>, Error> {
         // The stopping time is the peak ratio times an exponential, which passes 64 once in 1e27.
-        let peak = peak_bits(x, snr);
-        if peak > super::MAX_BITS {
+        if peak_bits(x, snr) > super::MAX_BITS {
             return Ok(None);
         }
         self.tree.reset(snr);
         (self.size, self.shares, self.best_score) = (x.len(), [0.0; MAX_BLOCK], f64::INFINITY);
         for (axis, (x, snr)) in x.iter().zip(snr).enumerate() {
             (self.target[axis], self.weights[axis]) = (x * (1.0 + snr).sqrt() / snr, snr / 2.0);
+            let gap = (self.target[axis].abs() - REACH).max(0.0);
+            self.shares[axis] = self.weights[axis] * gap * gap;
         }
+        let least_cost: f64 = self.shares.iter().sum();
+        self.allowance = 1 << (16 + 3 * x.len() / 2);
         self.starts.clear();
         self.starts.push(0.0);
 
-        // Starting at the winner's likeliest octave gives a good bound for all the others.
-        let likeliest = (peak - 0.72 * x.len() as f64).max(0.0) as usize;
+        // The winner's likeliest octave is the divergence in bits. It gives a good bound for the others.
+        let twice_nats = x.iter().zip(snr).map(|(x, snr)| ln(1.0 + snr) + (x * x - snr) / (1.0 + snr));
+        let likeliest = (twice_nats.sum::<f64>() * (LOG2_E / 2.0)) as usize;
         for turn in 0..OCTAVES {
             let octave = if turn <= likeliest { likeliest - turn } else { turn };
             if octave + 1 >= self.starts.len() {
                 self.draw_times(coins, block, (octave + 1).next_multiple_of(8).min(OCTAVES));
             }
             let earliest = ln(self.starts[octave.max(1)]);
-            if turn > likeliest && earliest >= self.best_score {
+            if turn > likeliest && earliest + least_cost >= self.best_score {
                 return Ok(Some(self.best_index));
             }
-            self.search_octave(coins, block, octave, earliest, watch)?;
+            if !self.search_octave(coins, block, octave, earliest, watch)? {
+                break;
+            }
         }
         Ok(None)
     }
@@ -115,6 +126,7 @@ impl Search {
     }
 
     /// Depth first, the target's half first. `earliest` is the log of the octave's first possible time.
+    /// Returns whether it finished within its allowance.
     #[inline(always)]
     fn search_octave(
         &mut self,
@@ -123,9 +135,9 @@ impl Search {
         octave: usize,
         earliest: f64,
         watch: &Watch,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         let (mut node, last) = tree::octave(coins, block, octave);
-        let mut cost = earliest;
+        let mut cost = earliest + self.shares.iter().sum::<f64>();
         self.path.clear();
         loop {
             while node.count > 1 && cost < self.best_score {
@@ -139,12 +151,15 @@ impl Search {
             }
             if node.count == 1 && cost < self.best_score {
                 self.score(coins, node, octave, last, cost, earliest);
-                self.leaves = self.leaves.wrapping_add(1);
-                if self.leaves.is_multiple_of(1024) {
-                    watch.check()?;
+            }
+            if self.allowance.is_multiple_of(1024) {
+                watch.check()?;
+                if self.allowance == 0 || self.tree.intervals() > MAX_INTERVALS {
+                    return Ok(false);
                 }
             }
-            let Some(far) = self.backtrack() else { return Ok(()) };
+            self.allowance -= 1;
+            let Some(far) = self.backtrack() else { return Ok(true) };
             (node, cost) = far;
         }
     }
@@ -223,9 +238,27 @@ mod tests {
         best.1
     }
 
+    fn search(x: &[f64], snr: &[f64], block: usize) -> Option<u128> {
+        let seed = Seed::new(2);
+        let run = |_, watch: &Watch| Search::default().run(&seed.coins(0, 0), block, x, snr, watch);
+        Workers::default().map(0..1, run).unwrap()[0]
+    }
+
+    #[test]
+    fn a_weak_signal_far_out_is_found_at_once() {
+        for block in 0..200 {
+            for snr in [1e-20, 1e-4, 1e-2] {
+                assert!(search(&[12.0 * f64::sqrt(snr)], &[snr], block).is_some_and(|index| index < 1 << 14));
+            }
+            // The target is past every candidate, and an exhaustive search can still end.
+            let (x, snr) = ([0.03, 0.5], [1e-4, 3.0]);
+            assert_eq!(search(&x, &snr, block), Some(exhaustive(&Seed::new(2).coins(0, 0), block, &x, &snr)));
+        }
+    }
+
     #[test]
     fn pruning_never_changes_the_winner() {
-        let (seed, mut search) = (Seed::new(2), Search::default());
+        let seed = Seed::new(2);
         let coins = seed.coins(0, 0);
         for (block, words) in words(24_000).chunks(16).enumerate() {
             let size = [1, 2, 3, 5, 8][block % 5];
@@ -236,10 +269,7 @@ mod tests {
                 .zip(&snr)
                 .map(|(&word, snr)| (uniform(word) - 0.5) * 5.0 * (snr / size as f64).sqrt())
                 .collect();
-            let search = std::sync::Mutex::new(&mut search);
-            let found = Workers::default()
-                .map(0..1, |_, watch| search.lock().unwrap().run(&coins, block, &x, &snr, watch));
-            assert_eq!(found.unwrap(), [Some(exhaustive(&coins, block, &x, &snr))], "block {block}");
+            assert_eq!(search(&x, &snr, block), Some(exhaustive(&coins, block, &x, &snr)), "block {block}");
         }
     }
 }

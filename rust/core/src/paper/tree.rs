@@ -135,6 +135,11 @@ impl Tree {
         &self.intervals[self.current[axis] as usize]
     }
 
+    /// How many intervals it has met.
+    pub fn intervals(&self) -> usize {
+        self.intervals.len()
+    }
+
     /// Sets the box's interval on an axis, as when a search comes back up.
     #[inline(always)]
     pub fn enter(&mut self, axis: usize, interval: u32) {
