@@ -50,9 +50,9 @@ def test_a_lost_worker_changes_nothing(cluster):
 
     def kill_mid_run():
         deadline = time.monotonic() + 60
-        while not cluster.processing().get(victim.worker_address) and time.monotonic() < deadline:
+        while not (tasks := cluster.processing().get(victim.worker_address)) and time.monotonic() < deadline:
             time.sleep(0.005)
-        killed.append(cluster.processing()[victim.worker_address])
+        killed.append(tasks)
         victim.process.process._process.kill()
 
     killer = threading.Thread(target=kill_mid_run)
