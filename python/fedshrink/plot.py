@@ -13,7 +13,7 @@ from fedshrink._text import printable
 from fedshrink.bounds import ProtocolClass
 from fedshrink.constraints import Constraint
 from fedshrink.population import Estimates
-from fedshrink.protocols import Problem, best_protocol, users_needed
+from fedshrink.protocols import Problem, UsersNeeded, best_protocol
 from fedshrink.protocols._protocol import LAST_USER
 from fedshrink.simulation import RiskCurve, Setting, Simulation, plan_scheme
 from fedshrink.simulation._schemes import SchemeName
@@ -146,15 +146,16 @@ def risk(
     *,
     within: ProtocolClass = ProtocolClass.BLACKBOARD,
     measured: RiskCurve | None = None,
-    target: float | None = None,
+    needed: UsersNeeded | None = None,
 ) -> Figure:
-    """The best protocol's risk against the bound, around these `users` and those that `target` needs."""
+    """The best protocol's risk against the bound, around these `users` and those `needed` for a target."""
     figure, axes = _log_axes("users", problem.loss, f"{problem!r}\nunder {constraint}")
     span = list(users)
-    if target is not None:
-        needed = users_needed(problem, constraint, target, within)
+    if needed is not None:
         span += (ends := [int(needed.at_least), needed.enough])
-        axes.plot(ends, [target] * 2, "|-", color="C3", label=f"users needed: {ends[0]:,} to {ends[1]:,}")
+        axes.plot(
+            ends, [needed.target] * 2, "|-", color="C3", label=f"users needed: {ends[0]:,} to {ends[1]:,}"
+        )
     grid = np.unique(np.geomspace(min(span) / 4, min(max(span) * 4, LAST_USER), 40).clip(1).round())
     curves: dict[str, list[tuple[int, float]]] = {}
     for size in map(int, grid):

@@ -3,7 +3,6 @@
 import math
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 from fedshrink import bounds, protocols, simulation
@@ -12,6 +11,7 @@ from fedshrink.bounds import Bound, Rate
 from fedshrink.cli import _figures
 from fedshrink.cli._theory import as_json, problem_of, scheme_options, setting_of, users_of
 from fedshrink.cli._write import check_outputs, report
+from fedshrink.simulation._schemes import SCHEMES
 
 Row = dict[str, Any]
 
@@ -54,7 +54,7 @@ def _regrets(
     yield _row(bounds.regret_rate(dim=setting.dim, **variances))
     if setting.users >= 2:
         yield _row(bounds.constrained_regret_rate(**sizes, bits=budget))
-    for name in options.scheme or ["own-sample", "paper"]:
+    for name in options.scheme or SCHEMES:
         try:
             scheme = simulation.plan_scheme(setting, name, bits, **scheme_options(options))
         except ValueError as error:
@@ -76,7 +76,7 @@ def _personalized(options: Namespace) -> None:
         results.append({"bits": bits, "lower_bound": rows[0]["value"], "results": rows, "notes": notes})
         limit = "no limit on bits" if bits is None else f"{bits:g} payload bits a coordinate"
         text.append(_table(f"Total regret of {setting}, with {limit}", rows, notes))
-    for name in [] if options.target is None else options.scheme or ["own-sample", "paper"]:
+    for name in [] if options.target is None else options.scheme or SCHEMES:
         needed = simulation.plan_bits(setting, options.target, name, **scheme_options(options)).bits
         text.append(
             f"For a regret of {options.target:g}, the {name} scheme needs {needed:.3g} bits a coordinate."
@@ -95,9 +95,7 @@ def _lecture(options: Namespace) -> None:
     results: list[Row] = []
     text: list[object] = []
     for users in sizes:
-        bound, rate = problem.lower_bound(constraint, users), problem.rate(constraint, users)
-        if isinstance(problem, protocols.Uniformity) and within == bounds.ProtocolClass.PRIVATE_COINS:
-            rate = bounds.uniformity_users_rate(**asdict(problem), constraint=constraint, within=within)
+        bound, rate = problem.lower_bound(constraint, users), problem.rate(constraint, users, within)
         rows, notes = [_row(bound), _row(rate)], []
         result: Row = {"users": users, "lower_bound": bound}
         try:
@@ -116,7 +114,7 @@ def _lecture(options: Namespace) -> None:
         text.append(_table(title, rows, notes))
     report(as_json(results) if options.json else "\n\n".join(map(str, [*text, needed] if needed else text)))
     _figures.save(
-        options.plot, lambda plot: plot.risk(problem, constraint, sizes, within=within, target=options.target)
+        options.plot, lambda plot: plot.risk(problem, constraint, sizes, within=within, needed=needed)
     )
 
 

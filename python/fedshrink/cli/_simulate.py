@@ -82,9 +82,7 @@ def _lecture(options: Namespace) -> None:
         report(f"{curve}\n{needed}" if needed else curve)
     _figures.save(
         options.plot,
-        lambda plot: plot.risk(
-            problem, constraint, sizes, within=within, measured=curve, target=options.target
-        ),
+        lambda plot: plot.risk(problem, constraint, sizes, within=within, measured=curve, needed=needed),
     )
 
 

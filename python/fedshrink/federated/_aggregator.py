@@ -5,6 +5,7 @@ import numbers
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -77,7 +78,11 @@ class Aggregator:
             raise TypeError(f"merge takes an Aggregator, not {type(other).__name__}; use update for messages")
         if other._wire.key != self._wire.key:
             raise ValueError("the aggregators are of different plans or rounds, so they cannot be merged")
-        return self.update(other._first).update(list(other._further))
+        return self.update(other._pairs())
+
+    def _pairs(self) -> Iterator[tuple[str, bytes]]:
+        """Every distinct message, with its client."""
+        return chain(self._first.items(), sorted(self._further))
 
     def _decoded(
         self, clients: list[str], messages: list[bytes]
@@ -144,9 +149,7 @@ class Aggregator:
 
     def _traffic(self, piloted: int) -> Traffic:
         """Every distinct message counts, used or not."""
-        sizes = np.fromiter(
-            map(len, [*self._first.values(), *(message for _, message in self._further)]), int
-        )
+        sizes = np.fromiter((len(message) for _, message in self._pairs()), int)
         framing, numbers = int(np.minimum(sizes, FRAMING_BYTES).sum()), self._wire.summary_numbers()
         return Traffic(
             columns=len(self._wire.columns),
@@ -160,11 +163,9 @@ class Aggregator:
 
     def to_json(self) -> str:
         """The plan and every message, as text from which any later release resumes."""
-        further = sorted(self._further)
-        messages = [*self._first.values(), *(message for _, message in further)]
         held = {
-            "clients": [*self._first, *(client for client, _ in further)],
-            "messages": [base64.b64encode(message).decode() for message in messages],
+            "clients": [client for client, _ in self._pairs()],
+            "messages": [base64.b64encode(message).decode() for _, message in self._pairs()],
         }
         return _documents.dumps("aggregator", self._wire.fields() | held)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fedshrink import _checks, bounds
 from fedshrink._checks import Floats
-from fedshrink.bounds import Bound, Rate
+from fedshrink.bounds import Bound, ProtocolClass, Rate
 from fedshrink.constraints import Bits, Constraint
 from fedshrink.protocols._cells import OnSymbols
 from fedshrink.protocols._coordinates import CoordinateSampling
@@ -34,7 +34,6 @@ class Problem(ABC):
 
     name: ClassVar[str]
     loss: ClassVar[str] = "summed squared error"
-    _kind: ClassVar[type[Protocol]]
     dim: int
 
     def __post_init__(self) -> None:
@@ -47,7 +46,9 @@ class Problem(ABC):
         """No protocol of the classes that it covers has less risk in the worst case."""
 
     @abstractmethod
-    def rate(self, constraint: Constraint, users: int) -> Rate: ...
+    def rate(
+        self, constraint: Constraint, users: int, within: ProtocolClass = ProtocolClass.BLACKBOARD
+    ) -> Rate: ...
 
     @abstractmethod
     def hard_case(self) -> Floats:
@@ -60,8 +61,8 @@ class Problem(ABC):
     @abstractmethod
     def _protocols(self, constraint: Constraint) -> Iterator[Protocol]: ...
 
-    def _solved_by(self, protocol: Protocol) -> bool:
-        return isinstance(protocol, self._kind) and isinstance(protocol, Tester) == (self._kind is Tester)
+    @abstractmethod
+    def _solved_by(self, protocol: Protocol) -> bool: ...
 
     def planned_risk(self, protocol: Protocol, users: int) -> float:
         """The protocol's worst risk, or an approximation where that has no formula."""
@@ -72,7 +73,7 @@ class Problem(ABC):
 class Bernoulli(Problem):
     """Each user holds `dim` independent bits. Estimate their probabilities."""
 
-    name, _kind = "bernoulli", CoordinateSampling
+    name = "bernoulli"
     dim: int = 1
 
     def lower_bound(self, constraint: Constraint, users: int) -> Bound:
@@ -80,7 +81,9 @@ class Bernoulli(Problem):
             return bounds.bernoulli_risk(users=users, constraint=constraint)
         return bounds.product_bernoulli_risk(users=users, dim=self.dim, constraint=constraint)
 
-    def rate(self, constraint: Constraint, users: int) -> Rate:
+    def rate(
+        self, constraint: Constraint, users: int, within: ProtocolClass = ProtocolClass.BLACKBOARD
+    ) -> Rate:
         return bounds.mean_risk_rate(users=users, dim=self.dim, constraint=constraint)
 
     def hard_case(self) -> Floats:
@@ -88,6 +91,9 @@ class Bernoulli(Problem):
 
     def draw(self, truth: Floats, users: int, rng: np.random.Generator) -> NDArray[Any]:
         return rng.random((users, self.dim)) < truth
+
+    def _solved_by(self, protocol: Protocol) -> bool:
+        return isinstance(protocol, CoordinateSampling)
 
     def _protocols(self, constraint: Constraint) -> Iterator[Protocol]:
         yield CoordinateSampling(self.dim, **asdict(constraint))
@@ -104,7 +110,9 @@ class Gaussian(Problem):
     def lower_bound(self, constraint: Constraint, users: int) -> Bound:
         return bounds.gaussian_risk(users=users, constraint=constraint, **asdict(self))
 
-    def rate(self, constraint: Constraint, users: int) -> Rate:
+    def rate(
+        self, constraint: Constraint, users: int, within: ProtocolClass = ProtocolClass.BLACKBOARD
+    ) -> Rate:
         rate = bounds.mean_risk_rate(users=users, dim=self.dim, constraint=constraint)
         return replace(rate, value=rate.value * self.noise_var)
 
@@ -133,12 +141,14 @@ class Gaussian(Problem):
 class Distribution(Problem):
     """Each user holds one of `dim` symbols. Estimate their law."""
 
-    name, _kind = "distribution", OnSymbols
+    name = "distribution"
 
     def lower_bound(self, constraint: Constraint, users: int) -> Bound:
         return bounds.distribution_risk(users=users, dim=self.dim, constraint=constraint)
 
-    def rate(self, constraint: Constraint, users: int) -> Rate:
+    def rate(
+        self, constraint: Constraint, users: int, within: ProtocolClass = ProtocolClass.BLACKBOARD
+    ) -> Rate:
         return bounds.distribution_risk_rate(users=users, dim=self.dim, constraint=constraint)
 
     def hard_case(self) -> Floats:
@@ -146,6 +156,9 @@ class Distribution(Problem):
 
     def draw(self, truth: Floats, users: int, rng: np.random.Generator) -> NDArray[Any]:
         return rng.choice(self.dim, users, p=truth)
+
+    def _solved_by(self, protocol: Protocol) -> bool:
+        return isinstance(protocol, OnSymbols) and not isinstance(protocol, Tester)
 
     def _protocols(self, constraint: Constraint) -> Iterator[Protocol]:
         kinds: list[type[Protocol]] = [BlockHadamard, RandomPartition, HashedResponse]
@@ -160,20 +173,27 @@ class Distribution(Problem):
 class Uniformity(Distribution):
     """Test whether the law of `dim` symbols is uniform, or at least `distance` from it in total variation."""
 
-    name, loss, _kind = "uniformity", "chance of error", Tester
+    name, loss = "uniformity", "chance of error"
     distance: float = 0.1
 
     def lower_bound(self, constraint: Constraint, users: int) -> Bound:
         return bounds.uniformity_error(users=users, constraint=constraint, **asdict(self))
 
-    def rate(self, constraint: Constraint, users: int) -> Rate:
-        """The order of the users needed, with public coins."""
-        return bounds.uniformity_users_rate(constraint=constraint, **asdict(self))
+    def rate(
+        self, constraint: Constraint, users: int, within: ProtocolClass = ProtocolClass.BLACKBOARD
+    ) -> Rate:
+        """The order of the users needed. The table goes no further than public coins."""
+        return bounds.uniformity_users_rate(
+            constraint=constraint, within=min(within, ProtocolClass.PUBLIC_COINS), **asdict(self)
+        )
 
     def hard_case(self) -> Floats:
         return bounds.paninski(
             np.random.default_rng(0).choice([1, -1], self.dim // 2), self.distance, self.dim
         )
+
+    def _solved_by(self, protocol: Protocol) -> bool:
+        return isinstance(protocol, Tester)
 
     def _protocols(self, constraint: Constraint) -> Iterator[Protocol]:
         return (kind(self.dim, **asdict(constraint)) for kind in (PrivateCoinTester, PublicCoinTester))

@@ -15,7 +15,7 @@ from fedshrink.channel._channel import Method
 from fedshrink.simulation._setting import Setting
 
 SchemeName = Literal["own-sample", "paper"]
-SCHEMES = ("own-sample", "paper")
+SCHEMES: tuple[SchemeName, ...] = ("own-sample", "paper")
 MOST_BITS = 30.0
 # A message is whole bytes, so a smaller budget for a user could not be kept.
 LEAST_MESSAGE_BITS = 14
