@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fedshrink import _checks
-from fedshrink._checks import Floats
+from fedshrink._base import checks
+from fedshrink._base.arrays import Floats
 
 FORMAT = 1
 MAX_BYTES = 2**30
@@ -63,7 +63,7 @@ class Document:
     def integer(self, name: str, least: int = 0, most: int = 2**63 - 1) -> int:
         value = self.field(name)
         try:
-            return _checks.integer(name, value, least, most)
+            return checks.integer(name, value, least, most)
         except (TypeError, ValueError) as error:
             raise self.damaged(error) from None
 
@@ -97,9 +97,9 @@ class Document:
         """Numbers within limits. A null is refused, unless `null` says what it stands for."""
         value = self.field(name)
         try:
-            array = _checks.real_array(name, value).astype(np.float64)
+            array = checks.real_array(name, value).astype(np.float64)
             absent = np.isnan(array) & (null is not None)
-            _checks.require(
+            checks.require(
                 name, array, absent | ((least <= array) & (array <= most)), f"from {least:g} to {most:g}"
             )
         except (TypeError, ValueError) as error:

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fedshrink._files import writing
+from fedshrink._base.files import writing
 from fedshrink.population import Estimates
 
 

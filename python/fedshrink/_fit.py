@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedshrink import _checks
+from fedshrink._base import checks
 from fedshrink.federated._pilot import choose_pilot
 from fedshrink.federated._plan import Plan, fresh_or_checked
 from fedshrink.population._check import Check, held_out
@@ -101,7 +101,7 @@ def check(
     count = (
         int(np.clip(10**7 // max(records.values.size, 1), 2, 20))
         if splits is None
-        else _checks.integer("splits", splits)
+        else checks.integer("splits", splits)
     )
     splitting, coding = np.random.default_rng(fresh_or_checked(seed)).spawn(2)
     return held_out(

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from fedshrink import _checks, _solve
+from fedshrink._base import checks, solve
 
 __all__ = ["Bits", "Constraint", "LocalPrivacy"]
 
@@ -24,7 +24,7 @@ class Bits:
     bits: int
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "bits", _checks.integer("bits", self.bits, most=2**31))
+        object.__setattr__(self, "bits", checks.integer("bits", self.bits, most=2**31))
 
     def __str__(self) -> str:
         return f"{self.bits:,} bit{'s' * (self.bits > 1)} a user"
@@ -66,8 +66,8 @@ class LocalPrivacy:
     epsilon: float
 
     def __post_init__(self) -> None:
-        epsilon = _checks.positive("epsilon", self.epsilon, MOST_EPSILON)
-        object.__setattr__(self, "epsilon", _checks.number("epsilon", epsilon, LEAST_EPSILON))
+        epsilon = checks.positive("epsilon", self.epsilon, MOST_EPSILON)
+        object.__setattr__(self, "epsilon", checks.number("epsilon", epsilon, LEAST_EPSILON))
 
     def __str__(self) -> str:
         return f"local privacy of epsilon = {self.epsilon:g}"
@@ -100,7 +100,7 @@ class LocalPrivacy:
             mass = 1 + gain * math.erfc(cut / math.sqrt(2)) / 2
             return cut * mass - gain * math.exp(-cut * cut / 2 - _LOG_ROOT_TAU)
 
-        return _solve.root(excess, 0.0, min(gain, 1 + math.sqrt(2 * self.epsilon))) ** 2
+        return solve.root(excess, 0.0, min(gain, 1 + math.sqrt(2 * self.epsilon))) ** 2
 
 
 Constraint = Bits | LocalPrivacy

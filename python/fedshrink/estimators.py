@@ -11,8 +11,8 @@ rule as printed. A rule with too few users or coordinates for one of its terms l
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedshrink import _checks
-from fedshrink._checks import Flags, Floats
+from fedshrink._base import checks
+from fedshrink._base.arrays import Flags, Floats
 
 __all__ = [
     "bayes",
@@ -28,24 +28,24 @@ __all__ = [
 
 
 def _users(name: str, x: ArrayLike) -> Floats:
-    array = _checks.finite_array(name, x)
+    array = checks.finite_array(name, x)
     if array.ndim not in (1, 2) or not array.size:
         raise ValueError(f"{name} must have shape (users,) or (users, dim), not {array.shape}")
     if max(array.max(), -array.min()) > 1e140:
-        _checks.require(name, array, np.abs(array) <= 1e140, "at most 1e140 in size")
+        checks.require(name, array, np.abs(array) <= 1e140, "at most 1e140 in size")
     return array
 
 
 def _per_coordinate(name: str, values: ArrayLike, x: Floats) -> Floats:
-    array = _checks.finite_array(name, values)
+    array = checks.finite_array(name, values)
     if array.shape not in ((), x.shape[1:]):
         raise ValueError(f"{name} must be a number or have shape {x.shape[1:]}, not {array.shape}")
     return array
 
 
 def _bayes_weight(noise_var: float, population_var: float) -> float:
-    noise_var = _checks.positive("noise_var", noise_var)
-    return noise_var / (noise_var + _checks.number("population_var", population_var, 0))
+    noise_var = checks.positive("noise_var", noise_var)
+    return noise_var / (noise_var + checks.number("population_var", population_var, 0))
 
 
 def _stein_weight(
@@ -55,13 +55,13 @@ def _stein_weight(
     squares = np.square(offsets).sum(axis)
     # Offsets that are only the rounding of x point nowhere, however large their weight.
     real = squares > (4e-16 * np.maximum(x.max(axis), -x.min(axis))) ** 2 * (offsets.size // np.size(squares))
-    weight = _checks.positive("noise_var", noise_var) * max(dof - 2, 0) / np.where(real, squares, np.inf)
+    weight = checks.positive("noise_var", noise_var) * max(dof - 2, 0) / np.where(real, squares, np.inf)
     return np.asarray(np.minimum(np.where(real | (dof <= 2) | np.isinf(cap), weight, np.inf), cap))
 
 
 def local_mean(samples: ArrayLike) -> Floats:
     """Each user's mean of its own samples, from shape (users, samples) or (users, samples, dim)."""
-    array = _checks.finite_array("samples", samples)
+    array = checks.finite_array("samples", samples)
     if array.ndim not in (2, 3) or not array.size:
         raise ValueError(
             f"samples must have shape (users, samples) or (users, samples, dim), not {array.shape}"
@@ -83,7 +83,7 @@ def pooled_mean(x: ArrayLike, noise_var: float, population_var: float) -> Floats
 def _prior_share(users: int, noise_var: float, population_var: float, prior_var: float) -> float:
     """The paper's h: the weight of the hyper-prior's mean in the posterior mean of mu."""
     total_var = noise_var / _bayes_weight(noise_var, population_var)
-    return total_var / (users * _checks.number("prior_var", prior_var, 0, infinite=True) + total_var)
+    return total_var / (users * checks.number("prior_var", prior_var, 0, infinite=True) + total_var)
 
 
 def hyper_prior(
@@ -102,7 +102,7 @@ def hyper_prior(
 
 def hyper_prior_variance(users: int, noise_var: float, population_var: float, prior_var: float) -> float:
     """The posterior variance of each coordinate of a true mean, under eq. 4."""
-    share = _prior_share(_checks.integer("users", users), noise_var, population_var, prior_var)
+    share = _prior_share(checks.integer("users", users), noise_var, population_var, prior_var)
     return _bayes_weight(noise_var, population_var) * (population_var + noise_var * (1 - share) / users)
 
 
@@ -196,8 +196,8 @@ def own_sample(
     x, y = x.reshape(len(x), -1), y.reshape(len(x), -1)
     mask = np.ones(x.shape, bool) if sent is None else np.asarray(sent, bool).reshape(x.shape)
     noise_var, channel_var = (
-        _checks.positive("noise_var", noise_var),
-        _checks.number("channel_var", channel_var, 0),
+        checks.positive("noise_var", noise_var),
+        checks.number("channel_var", channel_var, 0),
     )
     fewest, dim = int(mask.sum(0).min()), x.shape[1]
     check_own_sample(
@@ -224,7 +224,7 @@ def own_sample(
         to_average = mean.mean(1, keepdims=True) - mean
         mean += _stein_weight(mean_var[0, 0], dim - 1, mean, to_average, 1.0, axis=1)[:, None] * to_average
     if radius is not None:
-        mean *= radius**2 / (_checks.positive("radius", radius) ** 2 + mean_var)
+        mean *= radius**2 / (checks.positive("radius", radius) ** 2 + mean_var)
     return np.asarray(x + noise_var / total_var * (mean - x)).reshape(shape)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fedshrink._checks import Floats
-from fedshrink._text import printable
+from fedshrink._base.arrays import Floats
+from fedshrink._base.text import printable
 from fedshrink.bounds import ProtocolClass
 from fedshrink.constraints import Constraint
 from fedshrink.population import Estimates

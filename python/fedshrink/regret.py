@@ -19,8 +19,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from fedshrink import _checks, _quadrature
-from fedshrink._checks import Floats
+from fedshrink._base import checks, quadrature
+from fedshrink._base.arrays import Floats
 from fedshrink.estimators import check_own_sample, pooled_scale
 
 __all__ = [
@@ -61,9 +61,9 @@ class Model:
 
     def __post_init__(self) -> None:
         for name in ("users", "dim"):
-            object.__setattr__(self, name, _checks.integer(name, getattr(self, name), most=10**12))
-        object.__setattr__(self, "noise_var", _checks.positive("noise_var", self.noise_var))
-        object.__setattr__(self, "population_var", _checks.number("population_var", self.population_var, 0))
+            object.__setattr__(self, name, checks.integer(name, getattr(self, name), most=10**12))
+        object.__setattr__(self, "noise_var", checks.positive("noise_var", self.noise_var))
+        object.__setattr__(self, "population_var", checks.number("population_var", self.population_var, 0))
 
     @property
     def total_var(self) -> float:
@@ -85,7 +85,7 @@ class Model:
         return Regret(value, value + self.users * self.dim * self.population_var * self.weight)
 
     def mean_vector(self, name: str, mean: ArrayLike) -> Floats:
-        return _checks.one_or_each(name, mean, self.dim)
+        return checks.one_or_each(name, mean, self.dim)
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class _Squares:
 
     @classmethod
     def noncentral(cls, dof: int, noncentrality: float = 0.0, scale: float = 1.0) -> Self:
-        counts, weights = _quadrature.poisson(min(noncentrality, 1e30) / 2)
+        counts, weights = quadrature.poisson(min(noncentrality, 1e30) / 2)
         return cls(dof, 2 * counts[weights > 0], weights[weights > 0], scale)
 
     def stein_loss(self, cap: ArrayLike) -> Floats:
@@ -139,7 +139,7 @@ def _spread(model: Model, precision: float, mean: ArrayLike | None, prior_var: f
     _one_of(mean, prior_var)
     if mean is None:
         return _Squares.noncentral(
-            model.dim - 1, scale=1 + precision * _checks.number("prior_var", prior_var, 0)
+            model.dim - 1, scale=1 + precision * checks.number("prior_var", prior_var, 0)
         )
     return _Squares.noncentral(
         model.dim - 1, precision * model.dim * float(model.mean_vector("mean", mean).var())
@@ -175,7 +175,7 @@ def hyper_prior(
     """At `mean`, or without it averaged over the rule's own hyper-prior."""
     model = Model(users, dim, noise_var, population_var)
     precision = model.users / model.total_var
-    share = 1 / (1 + precision * _checks.number("prior_var", prior_var, 0, infinite=True))
+    share = 1 / (1 + precision * checks.number("prior_var", prior_var, 0, infinite=True))
     if mean is None:
         return model.regret(dim * (1 - share))
     bias = model.mean_vector("mean", mean) - model.mean_vector("prior_mean", prior_mean)
@@ -209,7 +209,7 @@ def hierarchical_james_stein(
     With `channel_var`, the rule sees each x_i only through that much more noise, as in Theorem IV.3.
     """
     model = Model(users, dim, noise_var, population_var)
-    seen = Model(users, dim, noise_var + _checks.number("channel_var", channel_var, 0), population_var)
+    seen = Model(users, dim, noise_var + checks.number("channel_var", channel_var, 0), population_var)
     spread, dof = _spread(seen, seen.users / seen.total_var, mean, prior_var), seen.dim * (seen.users - 1)
     cap = _cap(seen, positive_part)
     if known_variance:
@@ -220,7 +220,7 @@ def hierarchical_james_stein(
         )
     else:
         # The second weight's cap is the first weight, which is random.
-        squares, weights = _quadrature.chi_square(dof, above=(dof - 2) / cap)
+        squares, weights = quadrature.chi_square(dof, above=(dof - 2) / cap)
         across = weights @ spread.stein_loss((dof - 2) / squares) + special.chdtr(
             dof, (dof - 2) / cap
         ) * spread.stein_loss(cap)
@@ -245,8 +245,8 @@ def flat_james_stein(
     if mean is not None:
         squares, weights = np.array([dim * model.mean_vector("mean", mean).var()]), np.ones(1)
     else:
-        squares, weights = _quadrature.chi_square(max(dim - 1, 1))
-        squares = squares * _checks.number("prior_var", prior_var, 0) * (dim > 1)
+        squares, weights = quadrature.chi_square(max(dim - 1, 1))
+        squares = squares * checks.number("prior_var", prior_var, 0) * (dim > 1)
     laws = (
         _Squares.noncentral(model.users * model.dim - 1, model.users * each / model.total_var)
         for each in squares
@@ -258,9 +258,7 @@ def _unknown_variance_loss(model: Model, channel_var: float, others: float) -> f
     """E[T (1 / estimated tau - 1 / tau)**2] for one user, times v: a mean over two chi-squares."""
     total_var, dof = model.total_var, model.dim * (others - 1)
     scale = total_var + (total_var + channel_var) / others
-    (own, own_weights), (rest, rest_weights) = (
-        _quadrature.chi_square(each, 160) for each in (model.dim, dof)
-    )
+    (own, own_weights), (rest, rest_weights) = (quadrature.chi_square(each, 160) for each in (model.dim, dof))
     own = scale * own[:, None]
     estimate = pooled_scale(
         own, (total_var + channel_var) * rest, model.dim, dof, 1 / others, model.noise_var, channel_var
@@ -288,7 +286,7 @@ def own_sample(
     is then approximate, to about 1%; everything else is exact.
     """
     model = Model(users, dim, noise_var, population_var)
-    sent = dim if coordinates is None else _checks.integer("coordinates", coordinates, most=dim)
+    sent = dim if coordinates is None else checks.integer("coordinates", coordinates, most=dim)
     fewest, fuller = divmod(model.users * sent, model.dim)
     check_own_sample(
         dim,
@@ -297,7 +295,7 @@ def own_sample(
         refined=across or radius is not None,
         all_sent=sent == dim,
     )
-    clarity = model.total_var / (model.total_var + _checks.number("channel_var", channel_var, 0))
+    clarity = model.total_var / (model.total_var + checks.number("channel_var", channel_var, 0))
     precision = (1 + (users - 1) * clarity) / model.total_var
     if across and radius is not None:
         raise ValueError("the regret is known for across or for radius, not for both")
@@ -310,11 +308,11 @@ def own_sample(
     if radius is not None:
         _one_of(mean, prior_var)
         size = (
-            _checks.number("prior_var", prior_var, 0)
+            checks.number("prior_var", prior_var, 0)
             if mean is None
             else np.mean(model.mean_vector("mean", mean) ** 2)
         )
-        kept = 1 / (1 + 1 / (precision * _checks.positive("radius", radius) ** 2))
+        kept = 1 / (1 + 1 / (precision * checks.positive("radius", radius) ** 2))
         return model.regret(users * dim * (kept**2 / precision + (1 - kept) ** 2 * size) / model.total_var)
     units = sum(
         count * (senders / (1 + (senders - 1) * clarity) + (users - senders) / (1 + senders * clarity))

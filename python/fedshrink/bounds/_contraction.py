@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from fedshrink import _checks, _solve
-from fedshrink._checks import Floats
+from fedshrink._base import checks, solve
+from fedshrink._base.arrays import Flags, Floats
 
 # The most pairs of rows times columns, which takes about a minute.
 MAX_WORK = 2**32
@@ -32,7 +32,7 @@ class Interval(NamedTuple):
 def channel_and_input(
     matrix: ArrayLike, input_law: ArrayLike, name: str = "input_law"
 ) -> tuple[Floats, Floats]:
-    rows, law = _checks.probabilities("matrix", matrix, 2), _checks.probabilities(name, input_law)
+    rows, law = checks.probabilities("matrix", matrix, 2), checks.probabilities(name, input_law)
     if len(law) != len(rows):
         raise ValueError(f"{name} must have an entry for each of the {len(rows)} rows, not {len(law)}")
     return rows, law
@@ -44,7 +44,7 @@ def _on_support(matrix: ArrayLike, input_law: ArrayLike) -> tuple[Floats, Floats
     return rows[law > 0][:, law @ rows > 0], law[law > 0]
 
 
-def _pairs(rows: Floats, needed: _checks.Flags | None = None) -> Iterator[tuple[Floats, Floats]]:
+def _pairs(rows: Floats, needed: Flags | None = None) -> Iterator[tuple[Floats, Floats]]:
     """Batches of pairs of rows, of which at least one is `needed`."""
     if len(rows) * rows.size // 2 > MAX_WORK:
         raise ValueError(f"matrix has shape {rows.shape}; rows**2 * columns may be at most {2 * MAX_WORK:,}")
@@ -59,7 +59,7 @@ def _pairs(rows: Floats, needed: _checks.Flags | None = None) -> Iterator[tuple[
 def sdpi_tv(matrix: ArrayLike, input_law: ArrayLike | None = None) -> float:
     """Dobrushin's coefficient: the largest total variation between two rows."""
     if input_law is None:
-        pairs = _pairs(_checks.probabilities("matrix", matrix, 2))
+        pairs = _pairs(checks.probabilities("matrix", matrix, 2))
     else:
         rows, law = channel_and_input(matrix, input_law)
         pairs = _pairs(rows, law > 0)
@@ -141,7 +141,7 @@ def sdpi_kl(matrix: ArrayLike, input_law: ArrayLike | None = None) -> float | In
     0.552096
     """
     if input_law is None:
-        return _free_input(_checks.probabilities("matrix", matrix, 2))
+        return _free_input(checks.probabilities("matrix", matrix, 2))
     rows, law = _on_support(matrix, input_law)
     near = sdpi_chi2(rows, law)
     high = min(_free_input(rows), near / float(law.min()))
@@ -151,7 +151,7 @@ def sdpi_kl(matrix: ArrayLike, input_law: ArrayLike | None = None) -> float | In
     def ratio(log_odds: float) -> float:
         return float(_kl_ratios(special.expit([log_odds, -log_odds]), rows, law))
 
-    found = max(near, _solve.maximum(ratio, -40, 40, points=321))
+    found = max(near, solve.maximum(ratio, -40, 40, points=321))
     return Interval(min(found, high), min(found * (1 + 1e-9), high))
 
 
@@ -168,12 +168,12 @@ def sdpi_product(factors: Iterable[tuple[ArrayLike, ArrayLike]]) -> Interval:
 
 def sdpi_binary_symmetric(flip: float) -> float:
     """The KL coefficient of a bit that flips with this chance. For total variation, take the root."""
-    return (1 - 2 * _checks.number("flip", flip, 0, 1)) ** 2
+    return (1 - 2 * checks.number("flip", flip, 0, 1)) ** 2
 
 
 def sdpi_erasure(erasure: float) -> float:
     """Every coefficient of a channel that erases its input with this chance."""
-    return 1 - _checks.number("erasure", erasure, 0, 1)
+    return 1 - checks.number("erasure", erasure, 0, 1)
 
 
 def sdpi_gaussian(signal_var: float, noise_var: float) -> float:
@@ -182,13 +182,13 @@ def sdpi_gaussian(signal_var: float, noise_var: float) -> float:
     It is their squared correlation. With an infinite `signal_var`, as with a free input, it is 1.
     """
     signal, noise = (
-        _checks.number("signal_var", signal_var, 0, infinite=True),
-        _checks.positive("noise_var", noise_var),
+        checks.number("signal_var", signal_var, 0, infinite=True),
+        checks.positive("noise_var", noise_var),
     )
     return 1.0 if math.isinf(signal) else signal / (signal + noise)
 
 
 def sdpi_gaussian_tv(amplitude: float, noise_var: float) -> float:
     """The total variation coefficient of normal noise added to an input of at most `amplitude` in size."""
-    reach = _checks.number("amplitude", amplitude, 0, infinite=True)
-    return math.erf(reach / math.sqrt(2 * _checks.positive("noise_var", noise_var)))
+    reach = checks.number("amplitude", amplitude, 0, infinite=True)
+    return math.erf(reach / math.sqrt(2 * checks.positive("noise_var", noise_var)))

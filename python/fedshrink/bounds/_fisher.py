@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from fedshrink import _checks, constraints
-from fedshrink._checks import Floats
+from fedshrink import constraints
+from fedshrink._base import checks
+from fedshrink._base.arrays import Floats
 from fedshrink.bounds._contraction import channel_and_input
 from fedshrink.bounds._results import Bound, ProtocolClass
 from fedshrink.constraints import Bits, Constraint
@@ -22,7 +23,7 @@ def quantized_fisher(law: ArrayLike, jacobian: ArrayLike, matrix: ArrayLike) -> 
     array([[1.]])
     """
     rows, law = channel_and_input(matrix, law, "law")
-    slopes = _checks.finite_array("jacobian", jacobian)
+    slopes = checks.finite_array("jacobian", jacobian)
     if slopes.ndim not in (1, 2) or len(slopes) != len(law):
         raise ValueError(
             f"jacobian must have a row for each of the {len(law)} symbols, not shape {slopes.shape}"
@@ -38,8 +39,8 @@ def quantized_gaussian_fisher(cuts: ArrayLike, mean: float = 0.0, noise_var: flo
     >>> round(quantized_gaussian_fisher([0.0]), 4)
     0.6366
     """
-    variance = _checks.positive("noise_var", noise_var)
-    scores = (_checks.finite_array("cuts", cuts).ravel() - _checks.number("mean", mean)) / math.sqrt(variance)
+    variance = checks.positive("noise_var", noise_var)
+    scores = (checks.finite_array("cuts", cuts).ravel() - checks.number("mean", mean)) / math.sqrt(variance)
     # Past 40 standard deviations, a cell's share is below the smallest float.
     edges = np.concatenate([[-np.inf], np.unique(scores[np.abs(scores) < 40]), [np.inf]])
     # Each cell is mirrored into the lower tail, where the cdf keeps its precision.
@@ -60,7 +61,7 @@ def fisher_trace_cap(
 
     Give `subgaussian_var` if the score is sub-Gaussian with that variance in every direction.
     """
-    limit, matrix = constraints.checked(constraint), np.atleast_2d(_checks.finite_array("fisher", fisher))
+    limit, matrix = constraints.checked(constraint), np.atleast_2d(checks.finite_array("fisher", fisher))
     if matrix.shape != matrix.shape[:1] * 2 or not matrix.size or not np.allclose(matrix, matrix.T):
         raise ValueError(f"fisher must be a symmetric matrix, and this one of shape {matrix.shape} is not")
     values = np.linalg.eigvalsh(matrix)[::-1]
@@ -71,21 +72,21 @@ def fisher_trace_cap(
     else:
         caps = [limit.chi2_information * values[0], limit.contraction * values.sum()]
     if subgaussian_var is not None:
-        caps.append(2 * _checks.number("subgaussian_var", subgaussian_var, 0) * limit.information_nats)
+        caps.append(2 * checks.number("subgaussian_var", subgaussian_var, 0) * limit.information_nats)
     return _cap(min(caps), "one user's message")
 
 
 def gaussian_trace_cap(constraint: Constraint, dim: int) -> Bound:
     """The most Fisher trace in a message about the mean of N(theta, I)."""
-    limit, dim = constraints.checked(constraint), _checks.integer("dim", dim)
+    limit, dim = constraints.checked(constraint), checks.integer("dim", dim)
     rate_distortion = -dim * math.expm1(-2 * limit.information_nats / dim)
     return _cap(min(limit.gaussian_fisher, rate_distortion, dim * limit.contraction), "one user's message")
 
 
 def van_trees(*, trace: float, width: float, users: int = 1, dim: int = 1) -> Bound:
     """A lower bound on risk over a cube of side `width`, if a message's Fisher trace is at most `trace`."""
-    users, dim = _checks.integer("users", users), _checks.integer("dim", dim)
-    prior = math.tau / _checks.positive("width", width, infinite=True)
-    information = users * _checks.number("trace", trace, 0) + dim * prior * prior
+    users, dim = checks.integer("users", users), checks.integer("dim", dim)
+    prior = math.tau / checks.positive("width", width, infinite=True)
+    information = users * checks.number("trace", trace, 0) + dim * prior * prior
     value = dim**2 / information if information else math.inf
     return Bound(value, "van Trees", ProtocolClass.BLACKBOARD, f"a cube of side {width:g}")

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from fedshrink import _checks, _solve, regret
+from fedshrink import regret
+from fedshrink._base import checks, solve
 from fedshrink.bounds._results import Bound, ProtocolClass, Rate
 from fedshrink.reference import zipf_exponent
 from fedshrink.regret import Model
@@ -23,7 +24,7 @@ def _ball(radius: float) -> str:
 
 
 def _budget(bits: float, radius: float) -> tuple[float, float]:
-    return _checks.number("bits", bits, 0, infinite=True), _checks.positive("radius", radius, infinite=True)
+    return checks.number("bits", bits, 0, infinite=True), checks.positive("radius", radius, infinite=True)
 
 
 def minimax_regret(*, dim: int, noise_var: float, population_var: float) -> Bound:
@@ -50,7 +51,7 @@ def constrained_regret_rate(
     *, users: int, dim: int, noise_var: float, population_var: float, bits: float
 ) -> Rate:
     """Theorem IV.4 as printed. Without its constant it can exceed a regret that is achieved."""
-    model = Model(_checks.integer("users", users, 2), dim, noise_var, population_var)
+    model = Model(checks.integer("users", users, 2), dim, noise_var, population_var)
     heard = min(_budget(bits, 1)[0] * math.log(users), dim)
     factor = min(users / model.total_var, users / math.log(users), dim / heard if heard else math.inf)
     return Rate(dim * model.unit * factor, "Theorem IV.4", _ONE_ROUND, _ball(1))
@@ -60,9 +61,7 @@ def fano_regret(
     *, users: int, dim: int, noise_var: float, population_var: float, bits: float, radius: float = 1.0
 ) -> Bound:
     """Theorem IV.4 with the constants of its proof, from 4 users and 5 coordinates. It is very loose."""
-    model = Model(
-        _checks.integer("users", users, 4), _checks.integer("dim", dim, 5), noise_var, population_var
-    )
+    model = Model(checks.integer("users", users, 4), checks.integer("dim", dim, 5), noise_var, population_var)
     bits, radius = _budget(bits, radius)
     heard = min(3200 * bits * math.log(2) * math.log(users), dim)
     gap = min(radius**2, model.total_var / max(400 * math.log(users), 100 * (users - 1) * heard / dim))
@@ -78,7 +77,7 @@ def ball_prior_information(dim: int) -> float:
         low = order + 1.8557570 * order ** (1 / 3)
         zero = order + 1.8557571 * order ** (1 / 3) + 1.0331504 * order ** (-1 / 3)
     if order < 1e4:
-        zero = _solve.root(lambda x: -float(special.jv(order, x)), low, zero)
+        zero = solve.root(lambda x: -float(special.jv(order, x)), low, zero)
     return float(4 * zero**2 / dim**2)
 
 
@@ -144,11 +143,11 @@ def paper_parameters(
 
     The printed channel noise, noise_var**2 / (S**2 m), is kept at most `noise_var`, as the proof needs.
     """
-    model, radius = Model(users, dim, noise_var, population_var), _checks.number("radius", radius, 0, 1e140)
+    model, radius = Model(users, dim, noise_var, population_var), checks.number("radius", radius, 0, 1e140)
     most = (
         population_var
         if max_population_var is None
-        else _checks.number("max_population_var", max_population_var, population_var)
+        else checks.number("max_population_var", max_population_var, population_var)
     )
     channel_var = noise_var * noise_var / max(most * users, noise_var)
     signal_var = noise_var + radius**2 + most

@@ -8,7 +8,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedshrink import _checks, constraints
+from fedshrink import constraints
+from fedshrink._base import checks
 from fedshrink.bounds._results import Bound, ProtocolClass, Rate
 from fedshrink.constraints import Constraint
 
@@ -20,7 +21,7 @@ def _bound(value: float, name: str, points: str) -> Bound:
 
 
 def _nats(information_nats: float) -> float:
-    return _checks.number("information_nats", information_nats, 0, infinite=True)
+    return checks.number("information_nats", information_nats, 0, infinite=True)
 
 
 def _mean_tv(tv: ArrayLike | None, information_nats: float | None, dim: int) -> float:
@@ -28,22 +29,22 @@ def _mean_tv(tv: ArrayLike | None, information_nats: float | None, dim: int) -> 
         return math.sqrt(2 * _nats(information_nats) / dim)
     if tv is None or information_nats is not None:
         raise TypeError("give exactly one of tv and information_nats")
-    distances = _checks.one_or_each("tv", tv, dim)
-    _checks.require("tv", distances, (distances >= 0) & (distances <= 1), "from 0 to 1")
+    distances = checks.one_or_each("tv", tv, dim)
+    checks.require("tv", distances, (distances >= 0) & (distances <= 1), "from 0 to 1")
     return float(np.mean(distances))
 
 
 def le_cam(distance: float, *, tv: float | None = None, information_nats: float | None = None) -> Bound:
     """Two parameters `distance` apart, given the transcripts' total variation or I(U; Y) for a fair bit U."""
     overlap = 1 - _mean_tv(tv, information_nats, 1)
-    return _bound(_checks.positive("distance", distance, 1e150) ** 2 / 4 * overlap, "Le Cam", "two points")
+    return _bound(checks.positive("distance", distance, 1e150) ** 2 / 4 * overlap, "Le Cam", "two points")
 
 
 def fano(distance: float, *, points: int, information_nats: float) -> Bound:
     """`points` parameters at least `distance` apart, given I(U; Y) for a uniform choice U among them."""
-    nats = math.log(_checks.integer("points", points, 2, math.inf))
+    nats = math.log(checks.integer("points", points, 2, math.inf))
     error = 1 - (_nats(information_nats) + math.log(2)) / nats
-    return _bound(_checks.positive("distance", distance, 1e150) ** 2 / 4 * error, "Fano", "the points")
+    return _bound(checks.positive("distance", distance, 1e150) ** 2 / 4 * error, "Fano", "the points")
 
 
 def assouad(
@@ -54,8 +55,8 @@ def assouad(
     >>> round(assouad(0.1, dim=8, information_nats=1.0), 4)
     0.04
     """
-    overlap = 1 - _mean_tv(tv, information_nats, _checks.integer("dim", dim))
-    return _bound(dim * _checks.positive("step", step, 1e140) ** 2 * overlap, "Assouad", "the cube's corners")
+    overlap = 1 - _mean_tv(tv, information_nats, checks.integer("dim", dim))
+    return _bound(dim * checks.positive("step", step, 1e140) ** 2 * overlap, "Assouad", "the cube's corners")
 
 
 def hellinger_rate(*, users: int, contraction: float, constraint: Constraint) -> Rate:
@@ -64,6 +65,6 @@ def hellinger_rate(*, users: int, contraction: float, constraint: Constraint) ->
     This is Braverman, Garg, Ma, Nguyen and Woodruff's inequality. `contraction` is the KL coefficient
     from a user's data back to the hypothesis. The constant depends on a bound on the likelihood ratio.
     """
-    information = _checks.integer("users", users) * constraints.checked(constraint).information_nats
-    value = _checks.number("contraction", contraction, 0, 1) * information
+    information = checks.integer("users", users) * constraints.checked(constraint).information_nats
+    value = checks.number("contraction", contraction, 0, 1) * information
     return Rate(value, "distributed data processing", ProtocolClass.BLACKBOARD, "two hypotheses")

@@ -8,7 +8,8 @@ import math
 import numpy as np
 from scipy import special
 
-from fedshrink import _checks, _solve, constraints
+from fedshrink import constraints
+from fedshrink._base import checks, solve
 from fedshrink.bounds._fisher import gaussian_trace_cap, van_trees
 from fedshrink.bounds._results import Bound, ProtocolClass, Rate
 from fedshrink.constraints import Bits, Constraint
@@ -19,8 +20,8 @@ _CUBE, _SIMPLEX = "all probabilities", "all laws on the symbols"
 
 def _sizes(users: int, dim: int, constraint: Constraint, least_dim: int = 1) -> tuple[int, int, Constraint]:
     return (
-        _checks.integer("users", users),
-        _checks.integer("dim", dim, least_dim),
+        checks.integer("users", users),
+        checks.integer("dim", dim, least_dim),
         constraints.checked(constraint),
     )
 
@@ -51,16 +52,16 @@ def product_bernoulli_risk(*, users: int, dim: int, constraint: Constraint) -> B
         return dim / 4 / (heard * (1 + 1 / shape) ** 2 + shape + 1)
 
     apart = dim * bernoulli_risk(users=users, constraint=limit)
-    return Bound(max(_solve.maximum(under_prior, -40, 40), apart), "B2", _ANY, _CUBE)
+    return Bound(max(solve.maximum(under_prior, -40, 40), apart), "B2", _ANY, _CUBE)
 
 
 def gaussian_risk(
     *, users: int, dim: int, constraint: Constraint, radius: float = 1.0, noise_var: float = 1.0
 ) -> Bound:
     """B3: the mean of N(theta, noise_var I), whose coordinates are at most `radius` in size."""
-    trace = gaussian_trace_cap(constraint, dim) / _checks.positive("noise_var", noise_var)
+    trace = gaussian_trace_cap(constraint, dim) / checks.positive("noise_var", noise_var)
     value = van_trees(
-        trace=trace, width=2 * _checks.positive("radius", radius, infinite=True), users=users, dim=dim
+        trace=trace, width=2 * checks.positive("radius", radius, infinite=True), users=users, dim=dim
     )
     return Bound(value, "B3", _ANY, f"means within {radius:g} of zero in each coordinate")
 
@@ -92,7 +93,7 @@ def distribution_risk(*, users: int, dim: int, constraint: Constraint) -> Bound:
 
     # The prior's weight starts at 0.01, down to which the quadrature is accurate.
     return Bound(
-        _solve.maximum(under_prior, math.log(0.01), math.log(users * dim) / 2 + 3), "B4", _ANY, _SIMPLEX
+        solve.maximum(under_prior, math.log(0.01), math.log(users * dim) / 2 + 3), "B4", _ANY, _SIMPLEX
     )
 
 

@@ -8,8 +8,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedshrink import _checks, constraints
-from fedshrink._checks import Floats
+from fedshrink import constraints
+from fedshrink._base import checks
+from fedshrink._base.arrays import Floats
 from fedshrink.bounds._contraction import channel_and_input
 from fedshrink.bounds._results import Bound, ProtocolClass, Rate
 from fedshrink.bounds._risks import effective_symbols
@@ -20,8 +21,8 @@ _LEAST_DISTANCE = 1e-50
 
 def _tilt(dim: int, distance: float) -> float:
     """How far each paired symbol's probability moves, over 1 / dim. An odd symbol out stays."""
-    paired = _checks.integer("dim", dim, 2) // 2 * 2
-    return 2 * _checks.number("distance", distance, _LEAST_DISTANCE, paired / dim / 2) * dim / paired
+    paired = checks.integer("dim", dim, 2) // 2 * 2
+    return 2 * checks.number("distance", distance, _LEAST_DISTANCE, paired / dim / 2) * dim / paired
 
 
 def _over(distance: float) -> str:
@@ -34,9 +35,9 @@ def paninski(signs: ArrayLike, distance: float, dim: int | None = None) -> Float
     >>> paninski([1, -1], distance=0.1)
     array([0.3, 0.2, 0.2, 0.3])
     """
-    v = _checks.finite_array("signs", signs).ravel()
-    _checks.require("signs", v, np.abs(v) == 1, "1 or -1")
-    dim = 2 * len(v) if dim is None else _checks.integer("dim", dim, 2 * len(v), 2 * len(v) + 1)
+    v = checks.finite_array("signs", signs).ravel()
+    checks.require("signs", v, np.abs(v) == 1, "1 or -1")
+    dim = 2 * len(v) if dim is None else checks.integer("dim", dim, 2 * len(v), 2 * len(v) + 1)
     return (1 + _tilt(dim, distance) * np.append(np.column_stack([v, -v]), np.zeros(dim % 2))) / dim
 
 
@@ -47,13 +48,13 @@ def message_law(law: ArrayLike, matrix: ArrayLike) -> Floats:
 
 
 def _mixture_chi2(users: int, dim: int, distance: float, norm: float) -> float:
-    x = 2 * _checks.integer("users", users) * _tilt(dim, distance) ** 2 * norm / dim
+    x = 2 * checks.integer("users", users) * _tilt(dim, distance) ** 2 * norm / dim
     return math.expm1(-math.log1p(-x * x) / 2) if x < 1 else math.inf
 
 
 def paninski_chi2(matrix: ArrayLike, *, users: int, distance: float) -> Bound:
     """A cap on the chi-square between all users' messages under a random Paninski law and under uniform."""
-    rows = _checks.probabilities("matrix", matrix, 2)
+    rows = checks.probabilities("matrix", matrix, 2)
     output, paired = rows.mean(0), len(rows) // 2 * 2
     gaps = (rows[0:paired:2] - rows[1:paired:2])[:, output > 0] / np.sqrt(output[output > 0])
     gram = gaps @ gaps.T if len(gaps) < gaps.shape[1] else gaps.T @ gaps
@@ -63,7 +64,7 @@ def paninski_chi2(matrix: ArrayLike, *, users: int, distance: float) -> Bound:
 
 def _largest_norm(dim: int, constraint: Constraint) -> float:
     limit = constraints.checked(constraint)
-    pairs = _checks.integer("dim", dim, 2) // 2
+    pairs = checks.integer("dim", dim, 2) // 2
     return math.sqrt(limit.contraction * min(limit.chi2_information, pairs * limit.contraction))
 
 
@@ -74,7 +75,7 @@ def uniformity_users(*, dim: int, distance: float, constraint: Constraint, error
     >>> math.ceil(uniformity_users(dim=256, distance=0.1, constraint=Bits(1)))
     2310
     """
-    chi2 = 4 * (1 - 2 * _checks.number("error", error, 0, 0.5)) ** 2
+    chi2 = 4 * (1 - 2 * checks.number("error", error, 0, 0.5)) ** 2
     value = (
         math.sqrt(1 - (1 + chi2) ** -2)
         * dim
@@ -95,11 +96,11 @@ def uniformity_users_rate(
     """The lecture's table: the order of the users that a test needs, with private or public coins."""
     if within not in (ProtocolClass.PRIVATE_COINS, ProtocolClass.PUBLIC_COINS):
         raise ValueError("the table covers only private coins and public coins")
-    heard = effective_symbols(_checks.integer("dim", dim, 2), constraint)
+    heard = effective_symbols(checks.integer("dim", dim, 2), constraint)
     cost = (
         dim / heard
         if within == ProtocolClass.PRIVATE_COINS
         else math.sqrt(dim) / min(heard, math.sqrt(heard))
     )
-    value = math.sqrt(dim) / _checks.number("distance", distance, _LEAST_DISTANCE, 1) ** 2 * cost
+    value = math.sqrt(dim) / checks.number("distance", distance, _LEAST_DISTANCE, 1) ** 2 * cost
     return Rate(value, "the rate of users needed", ProtocolClass(within), _over(distance))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fedshrink import _checks
-from fedshrink._checks import Floats
+from fedshrink._base import checks
+from fedshrink._base.arrays import Floats
 
 LAST_STREAM = 2**64 - 1
 MAX_DIM = 2**31
@@ -20,11 +20,11 @@ Message = bytes | bytearray | memoryview
 
 
 def thread_count(threads: int | None) -> int:
-    return _CORES if threads is None else _checks.integer("threads", threads, most=1024)
+    return _CORES if threads is None else checks.integer("threads", threads, most=1024)
 
 
 def vectors(name: str, values: ArrayLike) -> NDArray[Any]:
-    array = _checks.real_array(name, values)
+    array = checks.real_array(name, values)
     if array.dtype in _READ_IN_PLACE and array.flags.aligned:
         return array
     with np.errstate(over="ignore"):  # The core refuses the infinity, by position.
@@ -32,7 +32,7 @@ def vectors(name: str, values: ArrayLike) -> NDArray[Any]:
 
 
 def per_coordinate(name: str, values: ArrayLike, dim: int) -> Floats:
-    array = _checks.real_array(name, values)
+    array = checks.real_array(name, values)
     if array.shape not in ((), (dim,)):
         raise ValueError(f"{name} must be a number or have shape ({dim},), not {array.shape}")
     return np.require(array.reshape(-1), np.float64, "A")
@@ -60,12 +60,12 @@ def stream_array(streams: ArrayLike | None, rows: int) -> NDArray[np.uint64]:
     if array.shape != (rows,):
         raise ValueError(f"streams must have shape ({rows},), one for each row, not {array.shape}")
     if array.dtype.kind in "iu":
-        _checks.require("streams", array, array >= 0, "at least 0")
+        checks.require("streams", array, array >= 0, "at least 0")
         return np.require(array, np.uint64, ["C", "A"])
     # NumPy reads a list that mixes small integers with those past 2**63 as floats.
     given = enumerate(np.asarray(streams, dtype=object))
     return np.array(
-        [_checks.integer(f"streams[{row}]", each, 0, LAST_STREAM) for row, each in given], np.uint64
+        [checks.integer(f"streams[{row}]", each, 0, LAST_STREAM) for row, each in given], np.uint64
     )
 
 
@@ -82,5 +82,5 @@ def refuse_repeats(streams: NDArray[np.uint64]) -> None:
 
 def index_list(name: str, values: Iterable[int]) -> list[int]:
     return [
-        _checks.integer(f"{name}[{position}]", value, 1, 2**127 - 1) for position, value in enumerate(values)
+        checks.integer(f"{name}[{position}]", value, 1, 2**127 - 1) for position, value in enumerate(values)
     ]

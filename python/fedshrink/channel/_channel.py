@@ -7,8 +7,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedshrink import _checks, _core
-from fedshrink._checks import Floats
+from fedshrink import _core
+from fedshrink._base import checks
+from fedshrink._base.arrays import Floats
 from fedshrink.channel import _arguments
 from fedshrink.channel._arguments import LAST_STREAM, MAX_DIM, Message
 
@@ -18,8 +19,8 @@ Method = Literal["folded", "layered", "paper"]
 def _shape(method: Method, block: int | None, dim: int) -> tuple[str, int | None, int]:
     if not isinstance(method, str):
         raise TypeError(f"method must be a name such as 'folded', not {method!r}")
-    size = None if block is None else _checks.integer("block", block)
-    return method, size, _checks.integer("dim", dim, most=MAX_DIM)
+    size = None if block is None else checks.integer("block", block)
+    return method, size, checks.integer("dim", dim, most=MAX_DIM)
 
 
 def expected_bits(dim: int, snr: float, *, method: Method = "folded", block: int | None = None) -> float:
@@ -31,7 +32,7 @@ def expected_bits(dim: int, snr: float, *, method: Method = "folded", block: int
     >>> round(expected_bits(dim=10_000, snr=15.0), 2)
     2.35
     """
-    return _core.expected_bits(*_shape(method, block, dim), _checks.number("snr", snr, 0, 2.0**84))
+    return _core.expected_bits(*_shape(method, block, dim), checks.number("snr", snr, 0, 2.0**84))
 
 
 class Channel:
@@ -80,7 +81,7 @@ class Channel:
         _, self._block, self._dim = _shape(method, block, dim)
         if not isinstance(framed, bool | np.bool_):
             raise TypeError(f"framed must be True or False, not {framed!r}")
-        self._seed = _checks.integer("seed", seed, 0, 2**128 - 1)
+        self._seed = checks.integer("seed", seed, 0, 2**128 - 1)
         self._method, self._framed = method, bool(framed)
         named = {"noise_std": noise_std, "signal_std": signal_std, "center": center}
         scales = [_arguments.per_coordinate(name, values, self._dim) for name, values in named.items()]
@@ -106,9 +107,9 @@ class Channel:
         >>> round(Channel.for_bits(dim=64, bits=2.0, seed=7).noise_std, 2)
         0.36
         """
-        snr = _core.snr_for_bits(*_shape(method, block, dim), _checks.positive("bits", bits))
-        spread = _checks.finite_array("signal_std", signal_std)
-        _checks.require("signal_std", spread, spread > 0, "positive")
+        snr = _core.snr_for_bits(*_shape(method, block, dim), checks.positive("bits", bits))
+        spread = checks.finite_array("signal_std", signal_std)
+        checks.require("signal_std", spread, spread > 0, "positive")
         _arguments.per_coordinate("signal_std", spread, dim)
         noise_std = spread / np.sqrt(snr)
         return cls(dim, noise_std, spread, center, seed=seed, method=method, block=block, framed=framed)
@@ -122,14 +123,14 @@ class Channel:
         vector = _arguments.vectors("x", x)
         if vector.shape != (self._dim,):
             raise ValueError(f"x must have shape ({self._dim},), not {vector.shape}")
-        stream = _checks.integer("stream", stream, 0, LAST_STREAM)
+        stream = checks.integer("stream", stream, 0, LAST_STREAM)
         return self._core.encode(vector, stream, _arguments.thread_count(threads))
 
     def decode(self, message: Message, stream: int, *, threads: int | None = None) -> Floats:
         """x plus the noise. Raises `DecodeError` if the message cannot be trusted."""
         if type(message) is not bytes:
             message = _arguments.message_bytes("message", message)
-        stream = _checks.integer("stream", stream, 0, LAST_STREAM)
+        stream = checks.integer("stream", stream, 0, LAST_STREAM)
         y = np.empty(self._dim)
         self._core.decode(message, stream, _arguments.thread_count(threads), y)
         return y
@@ -169,7 +170,7 @@ class Channel:
 
     def indices(self, message: Message, stream: int) -> list[int]:
         """For the paper method: the index, from 1, that the encoder chose for each block."""
-        stream = _checks.integer("stream", stream, 0, LAST_STREAM)
+        stream = checks.integer("stream", stream, 0, LAST_STREAM)
         return self._core.indices(_arguments.message_bytes("message", message), stream)
 
     def candidates(self, indices: Iterable[int], stream: int) -> Floats:
@@ -181,7 +182,7 @@ class Channel:
         >>> np.array_equal(y, channel.decode(message, stream=0))
         True
         """
-        stream = _checks.integer("stream", stream, 0, LAST_STREAM)
+        stream = checks.integer("stream", stream, 0, LAST_STREAM)
         return self._core.candidates(_arguments.index_list("indices", indices), stream)
 
     def _scale(self, which: int) -> float | Floats:

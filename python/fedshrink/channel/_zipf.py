@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from fedshrink import _checks, _core
+from fedshrink import _core
+from fedshrink._base import checks
 from fedshrink.channel import _arguments
 
 
@@ -21,7 +22,7 @@ class ZipfCode:
     """
 
     def __init__(self, exponent: float) -> None:
-        self._exponent = _checks.number("exponent", exponent)
+        self._exponent = checks.number("exponent", exponent)
         self._core = _core.Zipf(self._exponent)
 
     @property
@@ -38,7 +39,7 @@ class ZipfCode:
 
     def decode(self, data: _arguments.Message, count: int = 1, start: int = 0) -> tuple[list[int], int]:
         """`count` integers from bit `start` on, and the bits consumed. Short data raises `DecodeError`."""
-        counted = _checks.integer("count", count, 0), _checks.integer("start", start, 0)
+        counted = checks.integer("count", count, 0), checks.integer("start", start, 0)
         return self._core.decode(_arguments.message_bytes("data", data), *counted)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from fedshrink._text import printable
+from fedshrink._base.text import printable
 from fedshrink.cli._parser import build_parser
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fedshrink import bounds, protocols, simulation
-from fedshrink._text import Table
+from fedshrink._base.text import Table
 from fedshrink.bounds import Bound, Rate
 from fedshrink.cli import _figures
 from fedshrink.cli._theory import as_json, problem_of, scheme_options, setting_of, users_of

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fedshrink._base.text import listing
 from fedshrink._export import write_estimates
 from fedshrink._fit import check, fit
-from fedshrink._text import listing
 from fedshrink.cli import _figures
 from fedshrink.cli._read import File, Request, read_table
 from fedshrink.cli._write import check_outputs, report

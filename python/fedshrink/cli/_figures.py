@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from fedshrink._files import writing
+from fedshrink._base.files import writing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

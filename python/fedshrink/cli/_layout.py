@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from fedshrink._text import listing
+from fedshrink._base.text import listing
 
 # On a tie the earlier wins. A file of one column may have decimal commas, so the comma is last.
 _DELIMITERS = "\t;|,"

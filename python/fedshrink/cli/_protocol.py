@@ -9,8 +9,8 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from fedshrink import _documents
-from fedshrink._files import write_bytes
-from fedshrink._text import counted, printable
+from fedshrink._base.files import write_bytes
+from fedshrink._base.text import counted, printable
 from fedshrink.channel import FRAMING_BYTES
 from fedshrink.cli import _figures
 from fedshrink.cli._estimate import deliver, read_options

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 
-from fedshrink import _checks, simulation
+from fedshrink import simulation
+from fedshrink._base import checks
 from fedshrink.cli import _figures
 from fedshrink.cli._theory import as_json, problem_of, scheme_options, setting_of, users_of
 from fedshrink.cli._write import check_outputs, report
@@ -26,7 +27,7 @@ def _executor(options: Namespace) -> Iterator[Executor | None]:
             # Without a worker, the trials would wait for ever.
             client.wait_for_workers(1, timeout=60)
             yield client.get_executor(pure=False)
-    elif _checks.integer("--workers", options.workers, most=1024) > 1:
+    elif checks.integer("--workers", options.workers, most=1024) > 1:
         ignore_ctrl_c = signal.SIGINT, signal.SIG_IGN
         context = multiprocessing.get_context("spawn")
         with ProcessPoolExecutor(options.workers, context, signal.signal, ignore_ctrl_c) as pool:

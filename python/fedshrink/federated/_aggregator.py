@@ -10,8 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fedshrink import _checks, _documents
-from fedshrink._text import counted, listing
+from fedshrink import _documents
+from fedshrink._base import checks
+from fedshrink._base.text import counted, listing
 from fedshrink.channel import FRAMING_BYTES
 from fedshrink.channel._arguments import Message, message_bytes
 from fedshrink.federated._wire import Wire
@@ -111,7 +112,7 @@ class Aggregator:
         self, pilot: Any = None, *, estimator: Estimator = "auto", min_clients: int = 2
     ) -> Population:
         """Fit the population to the messages so far. The arguments are those of `Plan.combine`."""
-        wire, least = self._wire, _checks.integer("min_clients", min_clients)
+        wire, least = self._wire, checks.integer("min_clients", min_clients)
         if (cells := (len(self) + len(self._further)) * len(wire.columns)) > MAX_CELLS:
             raise ValueError(f"a round may have at most {MAX_CELLS:,} messages times columns, not {cells:,}")
         exact = [] if pilot is None else [gather(pilot, wire.columns)]

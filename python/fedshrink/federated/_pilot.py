@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedshrink._checks import Flags, Integers
+from fedshrink._base.arrays import Flags, Integers, ratio
 from fedshrink.channel import Envelope
-from fedshrink.population._summaries import MAX_JOINT_COLUMNS, Deviations, Summaries, ratio
+from fedshrink.population._summaries import MAX_JOINT_COLUMNS, Deviations, Summaries
 
 PILOT_CLIENTS = 16
 # The summary of two records is those records, and that of three or four leaves few to try.

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedshrink import _checks, _documents
-from fedshrink._checks import Floats
-from fedshrink._text import listing
+from fedshrink import _documents
+from fedshrink._base import checks
+from fedshrink._base.arrays import Floats, ratio
+from fedshrink._base.text import listing
 from fedshrink.channel import Channel
 from fedshrink.federated._aggregator import Aggregator, Client, Messages, client_name
 from fedshrink.federated._wire import LAST_SEED, Evidence, Wire, count_bits
@@ -25,7 +26,6 @@ from fedshrink.population._summaries import (
     gather,
     known_noise,
     per_column,
-    ratio,
 )
 
 LEAST_BITS, MOST_BITS = 0.1, 24.0
@@ -39,7 +39,7 @@ _AMPLE_CLIENTS = 5000
 
 
 def fresh_or_checked(seed: int | None) -> int:
-    return secrets.randbits(128) if seed is None else _checks.integer("seed", seed, 0, LAST_SEED)
+    return secrets.randbits(128) if seed is None else checks.integer("seed", seed, 0, LAST_SEED)
 
 
 def _coarse(values: Floats, scale: Floats) -> Floats:
@@ -83,9 +83,9 @@ class Plan:
         round: int = 1,
         counts_cost: float = 0.0,
     ) -> Self:
-        bits = _checks.number("bits", bits, LEAST_BITS, MOST_BITS)
+        bits = checks.number("bits", bits, LEAST_BITS, MOST_BITS)
         seed = fresh_or_checked(seed)
-        crowd = math.inf if clients is None else _checks.integer("clients", clients)
+        crowd = math.inf if clients is None else checks.integer("clients", clients)
         rotation, mean_bits = min(math.ceil((clients or 1) / _AMPLE_CLIENTS), 16), bits
         if len(columns) > MAX_JOINT_COLUMNS:
             rotation = math.ceil(min(bits / _EVIDENCE_BITS, crowd / _EVIDENCE_CLIENTS))
@@ -177,7 +177,7 @@ class Plan:
             per_column("scale", scale, len(names), SMALLEST),
         )
         for name, values in (("center", middle), ("scale", spread)):
-            _checks.require(name, values, values <= LARGEST, f"at most {LARGEST}")
+            checks.require(name, values, values <= LARGEST, f"at most {LARGEST}")
         known = known_noise(noise_var, len(names))
         evidence: Evidence = _evidence_for(len(names), joint=True) if known is None else "known"
         return cls._make(

@@ -14,12 +14,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fedshrink._checks import Flags, Floats, Integers
+from fedshrink._base.arrays import Flags, Floats, Integers, group_sums, ranks, ratio
+from fedshrink._base.mixing import mixed
 from fedshrink._documents import Document
-from fedshrink._mixing import mixed
 from fedshrink.channel import FRAMING_BYTES, Channel, Envelope
-from fedshrink.population._records import LARGEST, SMALLEST, Labels, group_sums, ranks
-from fedshrink.population._summaries import MAX_JOINT_COLUMNS, Deviations, Summaries, ratio
+from fedshrink.population._records import LARGEST, SMALLEST, Labels
+from fedshrink.population._summaries import MAX_JOINT_COLUMNS, Deviations, Summaries
 
 # What a client sends of its noise: a random contrast of its records, their standard deviations,
 # nothing because the plan knows it, or its means' standard errors in place of the counts.

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fedshrink._checks import Flags, Floats
-from fedshrink._text import Printed, Table, counted, listing
-from fedshrink.population._records import Labels, Records, group_sums, ranks
-from fedshrink.population._summaries import Summaries, ratio, summarize_records
+from fedshrink._base.arrays import Flags, Floats, group_sums, ranks, ratio
+from fedshrink._base.text import Printed, Table, counted, listing
+from fedshrink.population._records import Labels, Records
+from fedshrink.population._summaries import Summaries, summarize_records
 
 # A group trains on one of these numbers of records, or on half of its own if that is fewer.
 TRAINING_SIZES = np.array([1, 2, 3, 5, 10, 20])

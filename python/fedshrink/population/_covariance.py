@@ -5,11 +5,11 @@ The work is done in units of each column's own scale.
 
 import numpy as np
 
-from fedshrink._checks import Flags, Floats
+from fedshrink._base.arrays import Flags, Floats, ratio
 from fedshrink.population._model import RIDGE, Joint, Model, overlap
 from fedshrink.population._noise import Noise
 from fedshrink.population._reml import LEAST_VARIANCE
-from fedshrink.population._summaries import Deviations, Summaries, ratio
+from fedshrink.population._summaries import Deviations, Summaries
 
 # Pseudo-observations, for each column, that pull the noise's correlations towards none, and the
 # clients' correlations towards the noise's. At that target, columns shrink much as they do apart.

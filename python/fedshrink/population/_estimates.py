@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from fedshrink._checks import Flags, Floats, Integers
-from fedshrink._text import Cell, Printed, Table, counted, listing, rounded
+from fedshrink._base.arrays import Flags, Floats, Integers
+from fedshrink._base.text import Cell, Printed, Table, counted, listing, rounded
 from fedshrink.population._summaries import Summaries
 from fedshrink.population._traffic import Traffic
 

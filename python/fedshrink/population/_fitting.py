@@ -6,16 +6,16 @@ from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
-from fedshrink import _checks
-from fedshrink._checks import Flags, Floats, Integers
-from fedshrink._text import listing
+from fedshrink._base import checks
+from fedshrink._base.arrays import Flags, Floats, Integers, ratio
+from fedshrink._base.text import listing
 from fedshrink.population._covariance import fit_joint
 from fedshrink.population._model import Model
 from fedshrink.population._noise import Noise, fit_noise, pooled_variance
 from fedshrink.population._reml import LEAST_VARIANCE, Likelihood
 from fedshrink.population._screen import Screen
 from fedshrink.population._strata import Strata
-from fedshrink.population._summaries import Summaries, ratio
+from fedshrink.population._summaries import Summaries
 
 Estimator = Literal["auto", "reml"]
 ESTIMATORS = ("auto", "reml")
@@ -127,7 +127,7 @@ def _screened(summaries: Summaries, present: Flags, repeated: Flags) -> tuple[Sc
 
 
 def fit_model(summaries: Summaries, estimator: Estimator) -> Model:
-    auto = _checks.choice("estimator", estimator, ESTIMATORS) == "auto"
+    auto = checks.choice("estimator", estimator, ESTIMATORS) == "auto"
     present, repeated = summaries.counts > 0, summaries.dof > 0
     _refuse_columns(summaries, ~present.any(0), "there are no values in column {}")
     _refuse_columns(

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedshrink._checks import Flags, Floats, Integers
+from fedshrink._base.arrays import Flags, Floats, Integers, ratio
 from fedshrink.population._noise import Noise
 from fedshrink.population._screen import Screen
-from fedshrink.population._summaries import Summaries, ratio
+from fedshrink.population._summaries import Summaries
 
 # The small-sample factor fades for a mean this many times more variable than a typical one.
 _FADE = 4.0

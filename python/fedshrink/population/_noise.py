@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fedshrink._checks import Floats, Integers
-from fedshrink.population._summaries import ratio
+from fedshrink._base.arrays import Floats, Integers, ratio
 
 # The prior on the exponent: zero at these odds, else normal with this variance.
 _ODDS_OF_NO_TREND = 8.0

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from fedshrink import _documents
-from fedshrink._checks import Floats
-from fedshrink._text import Printed, Table, counted, listing
+from fedshrink._base.arrays import Floats
+from fedshrink._base.text import Printed, Table, counted, listing
 from fedshrink.population._estimates import Estimates
 from fedshrink.population._fitting import ESTIMATORS
 from fedshrink.population._model import Joint, Model

@@ -10,9 +10,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from fedshrink import _checks
-from fedshrink._checks import Flags, Floats, Integers
-from fedshrink._text import listing
+from fedshrink._base import checks
+from fedshrink._base.arrays import Flags, Floats, Integers
+from fedshrink._base.text import listing
 
 # Squares of values within these sizes, and sums of them, neither overflow nor vanish.
 LARGEST, SMALLEST = 1e140, 1e-140
@@ -59,14 +59,6 @@ class Records:
     @cached_property
     def sizes(self) -> Integers:
         return np.bincount(self.owners, minlength=len(self.labels.groups))
-
-
-def ranks(owners: Integers, order: Integers) -> Integers:
-    """Each row's place within its group, given an order that sorts the rows by group."""
-    sizes = np.bincount(owners)
-    places = np.empty_like(owners)
-    places[order] = np.arange(len(owners)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return places
 
 
 def column_names(names: Names, count: int | None = None) -> tuple[str, ...]:
@@ -196,7 +188,7 @@ def read_records(
                 f"by={by!r} names a column, but {type(table).__name__} is not a table; pass a "
                 "dataframe, or an array with a vector of groups"
             )
-        numbers = _checks.real_array(
+        numbers = checks.real_array(
             "the records", np.ma.filled(table.astype(float), np.nan) if np.ma.isMaskedArray(table) else table
         ).astype(np.float64, copy=False)
         width = len(column_names(values)) or 1
@@ -255,17 +247,3 @@ def drop_empty_columns(records: Records) -> Records:
         records.labels, columns=tuple(names[filled]), left_out=(*records.labels.left_out, *names[~filled])
     )
     return Records(labels, records.values[:, filled], records.owners)
-
-
-def group_sums(values: Floats | Flags, owners: Integers, groups: int) -> Floats:
-    """Each group's sum of each column."""
-    rows, columns = values.shape
-    sums = np.empty((groups, columns), order="F")
-    # Short columns go several at a time, so that wide tables do not pay for a call each.
-    step = min(columns, max(1, 65_536 // max(rows, groups, 1)))
-    slots = owners if step == 1 else (owners + groups * np.arange(step)[:, None]).ravel()
-    for first in range(0, columns, step):
-        block = values[:, first : first + step]
-        totals = np.bincount(slots[: block.size], block.ravel(order="F"), groups * block.shape[1])
-        sums[:, first : first + step] = totals.reshape(block.shape[1], groups).T
-    return sums

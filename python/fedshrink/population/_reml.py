@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedshrink._checks import Floats
-from fedshrink.population._summaries import ratio
+from fedshrink._base.arrays import Floats, ratio
 
 _GRID_POINTS = 24
 _TOLERANCE = 1e-11

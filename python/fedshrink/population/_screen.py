@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from fedshrink._checks import Flags, Floats
-from fedshrink.population._summaries import Summaries, ratio
+from fedshrink._base.arrays import Flags, Floats, ratio
+from fedshrink.population._summaries import Summaries
 
 # How many robust standard deviations out an outlier lies.
 LIMIT = 10.0

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fedshrink._checks import Flags, Floats, Integers
-from fedshrink.population._summaries import ratio
+from fedshrink._base.arrays import Flags, Floats, Integers, ratio
 
 
 class Strata:

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from fedshrink import _checks
-from fedshrink._checks import Flags, Floats, Integers
-from fedshrink._text import counted, listing
+from fedshrink._base import checks
+from fedshrink._base.arrays import Flags, Floats, Integers, group_sums, ratio
+from fedshrink._base.text import counted, listing
 from fedshrink.population._records import (
     LARGEST,
     Labels,
@@ -21,7 +21,6 @@ from fedshrink.population._records import (
     column_names,
     drop_empty_columns,
     encode_groups,
-    group_sums,
     read_columns,
     read_records,
     refuse_extremes,
@@ -30,15 +29,6 @@ from fedshrink.population._records import (
 # Past this many columns they are treated apart, in time and memory linear in their number.
 MAX_JOINT_COLUMNS = 32
 _BLOCK_CELLS = 2**17
-
-
-def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Floats:
-    """top / bottom, or `otherwise` where bottom is not positive."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        quotient = np.asarray(np.divide(top, bottom), dtype=np.float64)
-    if not (defined := np.greater(bottom, 0)).all():
-        np.copyto(quotient, otherwise, where=~defined)
-    return quotient
 
 
 @dataclass(frozen=True)
@@ -113,7 +103,7 @@ class Summaries:
         given = {"noise_var": noise_var, "sample_var": sample_var, "mean_var": mean_var, "se": se}
         if sum(value is not None for value in given.values()) != 1:
             raise ValueError("give exactly one of noise_var, sample_var, mean_var and se")
-        table = _checks.real_array("means", means).astype(np.float64)
+        table = checks.real_array("means", means).astype(np.float64)
         if table.ndim not in (1, 2) or not table.size:
             raise ValueError(f"means must have shape (clients,) or (clients, columns), not {table.shape}")
         table = table.reshape(len(table), -1)
@@ -124,7 +114,7 @@ class Summaries:
         refuse_extremes(table, labels.columns)
 
         sizes = _per_cell("counts", 1 if counts is None else counts, table.shape, ~np.isnan(table))
-        _checks.require(
+        checks.require(
             "counts", sizes, (sizes < 2**53) & (sizes == np.floor(sizes)), "a whole number below 2**53"
         )
         present = (sizes > 0) & ~np.isnan(table)
@@ -138,7 +128,7 @@ class Summaries:
         whole = np.where(present, sizes, 0).astype(np.int64)
         dof = np.zeros_like(whole) if sample_var is None else np.maximum(whole - 1, 0)
         spread = _per_cell("sample_var", 0 if sample_var is None else sample_var, table.shape, dof > 0)
-        _checks.require("sample_var", spread, spread <= LARGEST**2, "finite")
+        checks.require("sample_var", spread, spread <= LARGEST**2, "finite")
         return cls(
             labels,
             whole,
@@ -187,19 +177,17 @@ class Summaries:
 
 def _per_cell(name: str, values: ArrayLike, shape: tuple[int, ...], needed: Flags) -> Floats:
     """Values that are not negative, for every cell. Those not `needed` are ignored and read as 0."""
-    array = _checks.real_array(name, values).astype(np.float64)
+    array = checks.real_array(name, values).astype(np.float64)
     if array.shape not in ((), shape[:1], shape):
         raise ValueError(f"{name} must be a number or have shape {shape[:1]} or {shape}, not {array.shape}")
     cells = np.where(needed, array[:, None] if array.ndim == 1 else array, 0.0)
-    _checks.require(name, cells, cells >= 0, "at least 0")
+    checks.require(name, cells, cells >= 0, "at least 0")
     return cells
 
 
 def per_column(name: str, values: ArrayLike, columns: int, least: float = 0.0) -> Floats:
-    array = _checks.one_or_each(name, values, columns)
-    _checks.require(
-        name, array, (least <= array) & (array <= LARGEST**2), f"from {least:g} to {LARGEST**2:g}"
-    )
+    array = checks.one_or_each(name, values, columns)
+    checks.require(name, array, (least <= array) & (array <= LARGEST**2), f"from {least:g} to {LARGEST**2:g}")
     return np.broadcast_to(array, (columns,)).copy()
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fedshrink._text import counted
+from fedshrink._base.text import counted
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fedshrink import _checks
-from fedshrink._checks import Flags, Floats, Integers
-from fedshrink._mixing import Words, mixed
+from fedshrink._base import checks
+from fedshrink._base.arrays import Flags, Floats, Integers
+from fedshrink._base.mixing import Words, mixed
 from fedshrink.bounds import ProtocolClass
 from fedshrink.protocols._coins import Coins
 from fedshrink.protocols._protocol import MAX_DIM, Protocol, Reports
@@ -22,7 +22,7 @@ class OnSymbols(Protocol):
     _least_dim = 2
 
     def _values(self, values: ArrayLike) -> Integers:
-        symbols = np.atleast_1d(_checks.real_array("symbols", values))
+        symbols = np.atleast_1d(checks.real_array("symbols", values))
         if symbols.ndim != 1:
             raise ValueError(
                 f"symbols must be a vector, with one for each user, not of shape {symbols.shape}"
@@ -30,11 +30,11 @@ class OnSymbols(Protocol):
         inside = (symbols >= 0) & (symbols < self.dim)
         if symbols.dtype.kind == "f":
             inside &= symbols == np.floor(symbols)
-        _checks.require("symbols", symbols, inside, f"a whole number from 0 to {self.dim - 1}")
+        checks.require("symbols", symbols, inside, f"a whole number from 0 to {self.dim - 1}")
         return symbols.astype(np.int64, copy=False)
 
     def _truth(self, truth: ArrayLike) -> Floats:
-        return _checks.one_or_each("truth", _checks.probabilities("truth", truth), self.dim)
+        return checks.one_or_each("truth", checks.probabilities("truth", truth), self.dim)
 
     def _project(self, estimate: Any) -> Any:
         """Onto the simplex: lower every entry by one amount, and stop each at zero."""
@@ -55,7 +55,7 @@ class PublicCoins(Protocol):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set("seed", _checks.integer("seed", self.seed, 0, 2**64 - 1))
+        self._set("seed", checks.integer("seed", self.seed, 0, 2**64 - 1))
 
     def _shared(self, owners: Integers, symbols: Integers) -> Words:
         """A word for each owner's row and each symbol. No row repeats one."""

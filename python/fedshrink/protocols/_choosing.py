@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from fedshrink import _checks, _solve, constraints
+from fedshrink import constraints
+from fedshrink._base import checks, solve
 from fedshrink.bounds import Bound, ProtocolClass
 from fedshrink.constraints import Constraint
 from fedshrink.protocols._problems import Problem
@@ -31,7 +32,7 @@ def best_protocol(
     """
     candidates, users = (
         _candidates(problem, constraint, within),
-        _checks.integer("users", users, most=LAST_USER),
+        checks.integer("users", users, most=LAST_USER),
     )
     risks = [problem.planned_risk(each, users) for each in candidates]
     if math.isinf(least := min(risks)):
@@ -67,7 +68,7 @@ def users_needed(
     problem: Problem, constraint: Constraint, risk: float, within: ProtocolClass = ProtocolClass.BLACKBOARD
 ) -> UsersNeeded:
     """How many users it takes to bring the worst-case risk, or both errors of a test, down to `risk`."""
-    candidates, target = _candidates(problem, constraint, within), _checks.positive("risk", risk)
+    candidates, target = _candidates(problem, constraint, within), checks.positive("risk", risk)
 
     def reaches(protocol: Protocol, users: int) -> bool:
         return problem.planned_risk(protocol, users) <= target
@@ -75,14 +76,14 @@ def users_needed(
     # A candidate that cannot beat the best so far costs one try.
     enough = None
     for each in candidates:
-        enough = _solve.first_integer(partial(reaches, each), enough or LAST_USER) or enough
+        enough = solve.first_integer(partial(reaches, each), enough or LAST_USER) or enough
     if enough is None:
         least = min(problem.planned_risk(each, LAST_USER) for each in candidates)
         raise ValueError(
             f"no protocol here reaches a risk of {target:g}; the least, with any users, is {least:.3g}"
         )
     fewest = (
-        _solve.first_integer(lambda users: problem.lower_bound(constraint, users) <= target, LAST_USER)
+        solve.first_integer(lambda users: problem.lower_bound(constraint, users) <= target, LAST_USER)
         or LAST_USER
     )
     bound, protocol = (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fedshrink._checks import Flags, Floats, Integers
+from fedshrink._base.arrays import Flags, Floats, Integers
 
 Rng = np.random.Generator | None
 

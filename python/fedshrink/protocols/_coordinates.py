@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fedshrink import _checks
-from fedshrink._checks import Flags, Floats, Integers
+from fedshrink._base import checks
+from fedshrink._base.arrays import Flags, Floats, Integers
 from fedshrink.protocols._coins import Coins
 from fedshrink.protocols._protocol import Protocol, Reports, pack_bits, turns, unpack_bits
 
@@ -20,7 +20,7 @@ class OnVectors(Protocol):
     """Each user holds a row of `dim` numbers, and the truth is their mean."""
 
     def _values(self, values: ArrayLike) -> NDArray[Any]:
-        rows = _checks.real_array("values", values)
+        rows = checks.real_array("values", values)
         rows = rows.reshape(-1, 1) if self.dim == 1 and rows.ndim < 2 else rows
         if rows.shape[1:] != (self.dim,):
             raise ValueError(f"values must have shape (users, {self.dim}), not {rows.shape}")
@@ -28,10 +28,10 @@ class OnVectors(Protocol):
         return rows
 
     def _check_values(self, rows: NDArray[Any]) -> None:
-        _checks.require("values", rows, np.isfinite(rows), "finite")
+        checks.require("values", rows, np.isfinite(rows), "finite")
 
     def _truth(self, truth: ArrayLike) -> Floats:
-        return np.broadcast_to(_checks.one_or_each("truth", truth, self.dim), self.dim)
+        return np.broadcast_to(checks.one_or_each("truth", truth, self.dim), self.dim)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +54,7 @@ class SendsAnswers(OnVectors):
             self._set(
                 "coordinates", max(counts, key=lambda count: count * math.tanh(epsilon / (2 * count)) ** 2)
             )
-        self._set("coordinates", _checks.integer("coordinates", self.coordinates, most=most))
+        self._set("coordinates", checks.integer("coordinates", self.coordinates, most=most))
 
     @property
     def report_bits(self) -> int:
@@ -110,11 +110,11 @@ class CoordinateSampling(SendsAnswers):
 
     def _check_values(self, rows: NDArray[Any]) -> None:
         if rows.dtype != bool:
-            _checks.require("values", rows, (rows == 0) | (rows == 1), "0 or 1")
+            checks.require("values", rows, (rows == 0) | (rows == 1), "0 or 1")
 
     def _truth(self, truth: ArrayLike) -> Floats:
         chances = super()._truth(truth)
-        _checks.require("truth", chances, (chances >= 0) & (chances <= 1), "from 0 to 1")
+        checks.require("truth", chances, (chances >= 0) & (chances <= 1), "from 0 to 1")
         return chances
 
     def _answers(self, entries: NDArray[Any], places: Integers, ids: Integers) -> Flags:

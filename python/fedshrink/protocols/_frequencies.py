@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fedshrink import _checks
-from fedshrink._checks import Flags, Floats, Integers
-from fedshrink._mixing import Words
+from fedshrink._base import checks
+from fedshrink._base.arrays import Flags, Floats, Integers
+from fedshrink._base.mixing import Words
 from fedshrink.protocols._cells import OnSymbols, PublicCoins, SendsCell, cell_starts
 from fedshrink.protocols._coins import Coins
 from fedshrink.protocols._protocol import Reports, pack_bits, unpack_bits
@@ -84,7 +84,7 @@ class SubsetSelection(_SendsMask):
             near = self.dim / (self._gain + 2)
             sizes = (max(math.floor(near), 1), max(math.ceil(near), 1))
             self._set("size", min(sizes, key=lambda size: _scaled_risk(self.dim, *self._support_at(size))))
-        self._set("size", _checks.integer("size", self.size, most=self.dim - 1))
+        self._set("size", checks.integer("size", self.size, most=self.dim - 1))
 
     def _left_out(self, size: int) -> float:
         return (self.dim - size) / (size * self._gain + self.dim)
@@ -166,7 +166,7 @@ class PlainSymbol(_OwnCell):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _checks.integer("bits", self.bits, self.report_bits)
+        checks.integer("bits", self.bits, self.report_bits)
 
 
 class HashedResponse(_SupportsCell, PublicCoins):

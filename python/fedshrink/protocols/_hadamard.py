@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedshrink._checks import Floats, Integers
+from fedshrink._base.arrays import Floats, Integers
 from fedshrink.protocols._cells import SendsCell
 from fedshrink.protocols._protocol import Reports, turns
 

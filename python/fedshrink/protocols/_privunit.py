@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from fedshrink import _checks, _quadrature, _solve
-from fedshrink._checks import Floats, Integers
+from fedshrink._base import checks, quadrature, solve
+from fedshrink._base.arrays import Floats, Integers
 from fedshrink.protocols._coins import Coins
 from fedshrink.protocols._protocol import Reports
 from fedshrink.protocols._signs import OnGaussians
@@ -22,7 +22,7 @@ _STEP = 1 / 512
 @functools.lru_cache
 def _lost_share(dim: int, length: float, clip: float) -> float:
     """A clipped row's mean is theta times E min(1, clip / |X|), for X in two more dimensions."""
-    counts, weights = _quadrature.poisson(length**2 / 2)
+    counts, weights = quadrature.poisson(length**2 / 2)
     dof = dim + 2 + 2 * counts
     inverse_length = 1 / (math.sqrt(2) * special.poch((dof - 1) / 2, 0.5))
     return float(
@@ -46,7 +46,7 @@ class PrivUnitG(OnGaussians):
     def __post_init__(self) -> None:
         super().__post_init__()
         longest = math.sqrt(self.dim * (self.radius**2 + self.noise_var)) + 4 * self._std
-        self._set("clip", longest if self.clip is None else _checks.positive("clip", self.clip, 1e140))
+        self._set("clip", longest if self.clip is None else checks.positive("clip", self.clip, 1e140))
 
     @property
     def report_bits(self) -> int:
@@ -96,7 +96,7 @@ class PrivUnitG(OnGaussians):
         return self._risk_at(users, float(np.linalg.norm(truth)))
 
     def _worst_risk(self, users: int) -> float:
-        return _solve.maximum(
+        return solve.maximum(
             lambda length: self._risk_at(users, length), 0, self.radius * math.sqrt(self.dim), points=9
         )
 

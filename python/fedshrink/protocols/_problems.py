@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fedshrink import _checks, bounds
-from fedshrink._checks import Floats
+from fedshrink import bounds
+from fedshrink._base import checks
+from fedshrink._base.arrays import Floats
 from fedshrink.bounds import Bound, ProtocolClass, Rate
 from fedshrink.constraints import Bits, Constraint
 from fedshrink.protocols._cells import OnSymbols
@@ -37,7 +38,7 @@ class Problem(ABC):
     dim: int
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "dim", _checks.integer("dim", self.dim))
+        object.__setattr__(self, "dim", checks.integer("dim", self.dim))
         # The bound checks every field.
         self.lower_bound(Bits(1), 1)
 

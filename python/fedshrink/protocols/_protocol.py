@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fedshrink import _checks
-from fedshrink._checks import Flags, Floats, Integers
+from fedshrink._base import checks
+from fedshrink._base.arrays import Flags, Floats, Integers
 from fedshrink.bounds import ProtocolClass
 from fedshrink.constraints import Bits, Constraint, LocalPrivacy
 from fedshrink.protocols._coins import Coins, Rng
@@ -51,7 +51,7 @@ class Protocol(ABC):
     bits: int | None = None
 
     def __post_init__(self) -> None:
-        self._set("dim", _checks.integer("dim", self.dim, self._least_dim, MAX_DIM))
+        self._set("dim", checks.integer("dim", self.dim, self._least_dim, MAX_DIM))
         given = [name for name in ("epsilon", "bits") if getattr(self, name) is not None]
         if len(given) != 1 or given[0] not in self._constraints:
             raise TypeError(f"{type(self).__name__} takes one constraint: {' or '.join(self._constraints)}")
@@ -102,11 +102,11 @@ class Protocol(ABC):
 
     def risk(self, users: int, truth: ArrayLike) -> float | None:
         """The exact summed squared error of the unprojected estimate, or None if there is no formula."""
-        return self._risk(_checks.integer("users", users, most=LAST_USER), self._truth(truth))
+        return self._risk(checks.integer("users", users, most=LAST_USER), self._truth(truth))
 
     def worst_risk(self, users: int) -> float | None:
         """The largest `risk` over all truths."""
-        return self._worst_risk(_checks.integer("users", users, most=LAST_USER))
+        return self._worst_risk(checks.integer("users", users, most=LAST_USER))
 
     def pack(self, reports: Reports) -> bytes:
         """Reports end to end, in `report_bits` bits each."""
@@ -118,7 +118,7 @@ class Protocol(ABC):
 
     def unpack(self, data: bytes, count: int) -> Reports:
         """The `count` reports that `pack` made this of."""
-        bits, count = self.report_bits, _checks.integer("count", count, 0)
+        bits, count = self.report_bits, checks.integer("count", count, 0)
         if len(data) != (size := -(-count * bits // 8)):
             raise ValueError(f"{count:,} reports take {size:,} bytes, not {len(data):,}")
         reports, packed = np.empty((count, self.report_bytes), np.uint8), np.frombuffer(data, np.uint8)
@@ -144,7 +144,7 @@ class Protocol(ABC):
             raise ValueError(
                 f"users must be {count:,} integer ids, not {ids.dtype} values of shape {ids.shape}"
             )
-        _checks.require("users", ids, (ids >= 0) & (ids <= LAST_USER), "from 0 to 2**53")
+        checks.require("users", ids, (ids >= 0) & (ids <= LAST_USER), "from 0 to 2**53")
         if (repeated := np.flatnonzero(np.diff(ordered := np.sort(ids)) == 0)).size:
             raise ValueError(f"user {ordered[repeated[0]]} is given twice")
         return ids.astype(np.int64)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from fedshrink import _checks, _quadrature, _solve
-from fedshrink._checks import Flags, Floats, Integers
+from fedshrink._base import checks, quadrature, solve
+from fedshrink._base.arrays import Flags, Floats, Integers
 from fedshrink.bounds import ProtocolClass
 from fedshrink.protocols._coins import Rng
 from fedshrink.protocols._coordinates import OnVectors, SendsAnswers
@@ -31,8 +31,8 @@ class OnGaussians(OnVectors):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set("noise_var", _checks.positive("noise_var", self.noise_var, 1e200))
-        self._set("radius", _checks.positive("radius", self.radius, 1e12 * self._std))
+        self._set("noise_var", checks.positive("noise_var", self.noise_var, 1e200))
+        self._set("radius", checks.positive("radius", self.radius, 1e12 * self._std))
 
     @property
     def _std(self) -> float:
@@ -51,7 +51,7 @@ class GaussianSigns(SendsAnswers, OnGaussians):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _checks.one_or_each("center", self.center, self.dim)
+        checks.one_or_each("center", self.center, self.dim)
 
     @cached_property
     def _cuts(self) -> Floats:
@@ -71,7 +71,7 @@ class GaussianSigns(SendsAnswers, OnGaussians):
         """The mean squared error in one coordinate, as a binomial sum."""
         # By symmetry, count the rarer answer.
         chance = (1 - self._signal) / 2 + self._signal * float(special.ndtr(-abs(offset) / self._std))
-        rare, weights = _quadrature.binomial(senders, chance)
+        rare, weights = quadrature.binomial(senders, chance)
         return float(weights @ (self._offset(rare, senders - rare) - abs(offset)) ** 2)
 
     def _risk(self, users: int, truth: Floats) -> float:
@@ -87,7 +87,7 @@ class GaussianSigns(SendsAnswers, OnGaussians):
     def _worst_error(self, senders: int) -> float:
         if senders not in self._worst_errors:
             # The worst is within a few standard deviations, where answers begin to agree, or at the edge.
-            near = _solve.maximum(
+            near = solve.maximum(
                 lambda offset: self._error(senders, offset), 0, min(self.radius, 9 * self._std)
             )
             self._worst_errors[senders] = max(near, self._error(senders, self.radius))
@@ -122,7 +122,7 @@ class SequentialSigns(SendsAnswers, OnGaussians):
         least = min(math.ceil(answers * len(self._periods) * self.dim / self.report_bits), LAST_USER)
         self._set(
             "first_users",
-            least if self.first_users is None else _checks.integer("first_users", self.first_users, least),
+            least if self.first_users is None else checks.integer("first_users", self.first_users, least),
         )
 
     @cached_property
@@ -167,7 +167,7 @@ class SequentialSigns(SendsAnswers, OnGaussians):
     ) -> GaussianSigns:
         """The protocol for the later users, from the first stage's reports."""
         rows, ids = self._received(reports, users)
-        _checks.require("users", ids, self._in_first(ids), f"under first_users, {self.first_users:,}")
+        checks.require("users", ids, self._in_first(ids), f"under first_users, {self.first_users:,}")
         return self._after(rows, ids)
 
     def _after(self, rows: Reports, ids: Integers) -> GaussianSigns:

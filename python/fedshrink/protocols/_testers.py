@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from fedshrink import _quadrature, _solve
-from fedshrink._checks import Flags, Floats, Integers
+from fedshrink._base import quadrature, solve
+from fedshrink._base.arrays import Flags, Floats, Integers
 from fedshrink.protocols._cells import PublicCoins, cell_starts
 from fedshrink.protocols._hadamard import InGroups, SendsHadamardSign
 from fedshrink.protocols._protocol import Reports
@@ -81,7 +81,7 @@ class Tester(InGroups):
             return float(weights @ special.chndtr(special.chdtri(dof, level), dof, shift)) - level
 
         least = 1 / (1 + NULL_DRAWS)
-        return least if excess_misses(least) <= 0 else _solve.root(excess_misses, least, 0.51, 1e-9)
+        return least if excess_misses(least) <= 0 else solve.root(excess_misses, least, 0.51, 1e-9)
 
 
 class PublicCoinTester(Tester, PublicCoins):
@@ -112,7 +112,7 @@ class PublicCoinTester(Tester, PublicCoins):
         return np.tile(truthful * sizes / self.dim + (1 - truthful) / self.cells, (self.groups, 1))
 
     def _signal(self) -> tuple[Floats, Floats]:
-        squares, weights = _quadrature.chi_square(self.groups * (self.cells - 1), count=32)
+        squares, weights = quadrature.chi_square(self.groups * (self.cells - 1), count=32)
         return squares / self.groups * self.dim / (self.dim - 1), weights
 
 

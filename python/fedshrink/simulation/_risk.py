@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedshrink import _checks
-from fedshrink._checks import Floats
-from fedshrink._text import Cell, Printed, Table, counted
+from fedshrink._base import checks
+from fedshrink._base.arrays import Floats
+from fedshrink._base.text import Cell, Printed, Table, counted
 from fedshrink.bounds import Bound, ProtocolClass
 from fedshrink.constraints import Constraint
 from fedshrink.protocols import Distribution, Problem, Protocol, Uniformity, best_protocol
@@ -134,7 +134,7 @@ def simulate_risk(
     """
     most = MAX_CELLS // (1 if isinstance(problem, Distribution) else getattr(problem, "dim", 1))
     sizes = [
-        _checks.integer("users", each, most=most)
+        checks.integer("users", each, most=most)
         for each in (users if isinstance(users, Iterable) else [users])
     ]
     if not sizes:

@@ -8,8 +8,9 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from fedshrink import _checks, estimators, regret
-from fedshrink._checks import Flags, Floats, Integers
+from fedshrink import estimators, regret
+from fedshrink._base import checks
+from fedshrink._base.arrays import Flags, Floats, Integers
 from fedshrink.channel import Channel, expected_bits
 from fedshrink.channel._channel import Method
 from fedshrink.simulation._setting import Setting
@@ -69,7 +70,7 @@ class Scheme(ABC):
 
     def run(self, x: Floats, seed: int, threads: int | None = None) -> tuple[Floats, list[bytes]]:
         """Encode, decode and estimate. Returns the estimates and the users' messages."""
-        x = _checks.finite_array("x", x)
+        x = checks.finite_array("x", x)
         if x.shape != (shape := (self.setting.users, self.setting.dim)):
             raise ValueError(f"x must have shape {shape}, not {x.shape}")
         channel, cells = self.channel(seed), (np.arange(len(x))[:, None], self.schedule())
@@ -147,13 +148,13 @@ def plan_scheme(
     >>> round(plan_scheme(setting, "paper").bits, 1), round(plan_scheme(setting, "own-sample").bits, 1)
     (9.6, 1.2)
     """
-    kind = PaperScheme if _checks.choice("scheme", scheme, SCHEMES) == "paper" else OwnSampleScheme
+    kind = PaperScheme if checks.choice("scheme", scheme, SCHEMES) == "paper" else OwnSampleScheme
     if bits is None:
         paper = setting.paper()
         if kind is PaperScheme:
             return PaperScheme(setting, paper.channel_var, setting.dim, block, known_variance)
         return plan_bits(setting, paper.regret, scheme, known_variance=known_variance, block=block)
-    bits = _checks.positive("bits", bits, MOST_BITS)
+    bits = checks.positive("bits", bits, MOST_BITS)
     if bits * setting.dim < LEAST_MESSAGE_BITS * (1 - 1e-12):
         raise ValueError(
             f"bits must be at least {LEAST_MESSAGE_BITS / setting.dim:.3g} at this dim, since a message "
@@ -192,7 +193,7 @@ def plan_bits(
     block: int | None = None,
 ) -> Scheme:
     """The scheme with the fewest payload bits, to within 0.1%, whose predicted regret is at most `regret`."""
-    target = _checks.positive("regret", regret)
+    target = checks.positive("regret", regret)
 
     def at(bits: float) -> Scheme:
         return plan_scheme(setting, scheme, bits, known_variance=known_variance, block=block)

@@ -5,9 +5,10 @@ from typing import TypedDict
 
 import numpy as np
 
-from fedshrink import _checks, bounds
-from fedshrink._checks import Floats
-from fedshrink._text import counted
+from fedshrink import bounds
+from fedshrink._base import checks
+from fedshrink._base.arrays import Floats
+from fedshrink._base.text import counted
 
 # A trial holds about ten arrays of this many floats.
 MAX_CELLS = 10**8
@@ -45,13 +46,13 @@ class Setting:
             object.__setattr__(
                 self,
                 name,
-                _checks.integer(name, getattr(self, name), most=MAX_CELLS if name == "dim" else 10**12),
+                checks.integer(name, getattr(self, name), most=MAX_CELLS if name == "dim" else 10**12),
             )
-        _checks.positive("sample_var", self.sample_var)
-        _checks.positive("radius", self.radius, 1e140)
-        _checks.number("population_var", self.population_var, 0)
+        checks.positive("sample_var", self.sample_var)
+        checks.positive("radius", self.radius, 1e140)
+        checks.number("population_var", self.population_var, 0)
         if self.max_population_var is not None:
-            _checks.number("max_population_var", self.max_population_var, self.population_var)
+            checks.number("max_population_var", self.max_population_var, self.population_var)
 
     def __str__(self) -> str:
         users, samples = counted(self.users, "user"), counted(self.samples, "sample")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fedshrink import estimators
-from fedshrink._text import Printed, Table
+from fedshrink._base.text import Printed, Table
 from fedshrink.bounds import Bound
 from fedshrink.simulation._schemes import Scheme, SchemeName, plan_scheme
 from fedshrink.simulation._setting import Setting

@@ -8,8 +8,8 @@ from itertools import islice
 
 import numpy as np
 
-from fedshrink import _checks
-from fedshrink._checks import Floats
+from fedshrink._base import checks
+from fedshrink._base.arrays import Floats
 
 MAX_TRIALS = 10**7
 # A batch is long enough to be worth sending to a worker, and short enough to share and to stop.
@@ -59,8 +59,8 @@ def run_trials(
     from tqdm import tqdm
 
     trials, seed = (
-        _checks.integer("trials", trials, 2, MAX_TRIALS),
-        _checks.integer("seed", seed, 0, 2**128 - 1),
+        checks.integer("trials", trials, 2, MAX_TRIALS),
+        checks.integer("seed", seed, 0, 2**128 - 1),
     )
     steps = [max(1, min(int(_BATCH_SECONDS / each.seconds), trials // 8)) for each in experiments]
     batches = (

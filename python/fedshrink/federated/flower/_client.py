@@ -9,7 +9,7 @@ import numpy as np
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from fedshrink import _checks
+from fedshrink._base import checks
 from fedshrink._export import write_estimates
 from fedshrink.federated._pilot import FEWEST_RECORDS, has_enough, pack_summary
 from fedshrink.federated._plan import Plan
@@ -63,7 +63,7 @@ def client_app(load: Load, keep: Keep = _write_locally, *, min_records: int = 1)
     default to the file `estimates` of that config, or to estimates-ID.csv in the node's folder.
     With under `min_records` in a column it sends no means at all, and still gets its estimates.
     """
-    app, fewest = ClientApp(), _checks.integer("min_records", min_records)
+    app, fewest = ClientApp(), checks.integer("min_records", min_records)
 
     @app.query()
     def query(message: Message, context: Context) -> Message:

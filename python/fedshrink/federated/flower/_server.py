@@ -11,9 +11,9 @@ import numpy as np
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.serverapp import Grid, ServerApp
 
-from fedshrink import _checks
-from fedshrink._files import write_bytes
-from fedshrink._text import counted, listing
+from fedshrink._base import checks
+from fedshrink._base.files import write_bytes
+from fedshrink._base.text import counted, listing
 from fedshrink.channel._arguments import message_bytes
 from fedshrink.federated._pilot import FEWEST_RECORDS, choose_pilot, has_enough, unpack_summary
 from fedshrink.federated._plan import LEAST_BITS, MOST_BITS, Plan, fresh_or_checked
@@ -61,7 +61,7 @@ class _Hello(NamedTuple):
 
 
 def _read_hello(reply: Any) -> _Hello:
-    counts = [_checks.integer("count", count, 0, FEWEST_RECORDS) for count in reply["counts"]]
+    counts = [checks.integer("count", count, 0, FEWEST_RECORDS) for count in reply["counts"]]
     return _Hello(str(reply["client"]), dict(zip(column_names(reply["columns"]), counts, strict=True)))
 
 
@@ -161,9 +161,9 @@ def run_round(
         plan: A plan made for this round, in place of a pilot, `bits` and `seed`.
         min_clients: The round fails if fewer can be used.
     """
-    seed, bits = fresh_or_checked(seed), _checks.number("bits", bits, LEAST_BITS, MOST_BITS)
-    least = _checks.integer("min_clients", min_clients)
-    reach = _Nodes(grid, _checks.integer("nodes", nodes), _checks.positive("timeout", timeout, 1e6))
+    seed, bits = fresh_or_checked(seed), checks.number("bits", bits, LEAST_BITS, MOST_BITS)
+    least = checks.integer("min_clients", min_clients)
+    reach = _Nodes(grid, checks.integer("nodes", nodes), checks.positive("timeout", timeout, 1e6))
     try:
         if len(greeted := reach.greet()) < least:
             raise ValueError(f"{counted(len(greeted), 'client')} answered, and the round needs {least:,}")

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Flags = NDArray[np.bool_]
+from fedshrink._base.arrays import Flags, Floats
 
 
 def integer(name: str, value: Any, least: int = 1, most: float = 2**63 - 1) -> int:

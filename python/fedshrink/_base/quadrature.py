@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from scipy import special
 
-from fedshrink._checks import Floats
+from fedshrink._base.arrays import Floats
 
 _REACH = 8.5
 

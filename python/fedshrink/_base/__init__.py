@@ -1,0 +1,1 @@
+"""Helpers that every package shares. They import nothing else of fedshrink."""
