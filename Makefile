@@ -2,21 +2,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
 RUST := Cargo.toml Cargo.lock $(shell find rust/core rust/bindings -name '*.rs' -o -name Cargo.toml)
+# Each core runs its own tests, so threads in BLAS would only compete with them.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest
+ON_ALL_CORES := --numprocesses logical --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test bench fuzz format
+.PHONY: demo lint quick test test-flower test-others bench fuzz format
 
 demo: .venv/demo.stamp
 	$(BIN)/fedshrink estimate examples/flights.csv --by group --bits 3
 
-test: export PYO3_PYTHON = $(CURDIR)/$(BIN)/python
-test: .venv/dev.stamp
+lint quick test: export PYO3_PYTHON = $(CURDIR)/$(BIN)/python
+
+lint: .venv/dev.stamp
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets -- -D warnings
-	cargo test --locked -p fedshrink-core
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/pytest
+
+quick: lint
+	$(PYTEST) $(ON_ALL_CORES) -m 'not slow'
+
+# The Flower federation mostly waits, so it runs beside the other tests.
+test: lint
+	$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-flower test-others
+
+test-flower: .venv/dev.stamp
+	$(PYTEST) tests/test_flower.py
+
+test-others: .venv/dev.stamp
+	cargo test --locked -p fedshrink-core
+	$(PYTEST) $(ON_ALL_CORES) --ignore tests/test_flower.py
 
 bench: .venv/bench.stamp
 	$(BIN)/pytest bench -q -W default --benchmark-quiet $(ARGS)
