@@ -117,7 +117,7 @@ def test_a_cut_or_extended_bare_payload_is_refused(method, dim, streams):
     )
     for stream in range(streams):
         damaged = cuts_and_extensions(channel.encode(np.resize(X, dim), stream))
-        _, refused = channel._decode_each(damaged, [stream] * len(damaged))
+        _, refused = fs.channel.decode_each(channel, damaged, [stream] * len(damaged))
         assert len(refused) == len(damaged)
 
 

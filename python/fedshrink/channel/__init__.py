@@ -4,7 +4,11 @@ from fedshrink._core import FRAMING_BYTES as FRAMING_BYTES
 from fedshrink._core import VERSION as VERSION
 from fedshrink._core import DecodeError, simd_name
 from fedshrink._core import Envelope as Envelope
+from fedshrink.channel._arguments import Message as Message
+from fedshrink.channel._arguments import message_bytes as message_bytes
 from fedshrink.channel._channel import Channel, expected_bits
+from fedshrink.channel._channel import Method as Method
+from fedshrink.channel._channel import decode_each as decode_each
 from fedshrink.channel._zipf import ZipfCode
 
 __all__ = ["Channel", "DecodeError", "ZipfCode", "expected_bits", "simd_name"]

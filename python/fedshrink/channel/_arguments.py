@@ -20,10 +20,12 @@ Message = bytes | bytearray | memoryview
 
 
 def thread_count(threads: int | None) -> int:
+    """`threads` once checked, or the number of usable cores for None."""
     return _CORES if threads is None else checks.integer("threads", threads, most=1024)
 
 
-def vectors(name: str, values: ArrayLike) -> NDArray[Any]:
+def readable_array(name: str, values: ArrayLike) -> NDArray[Any]:
+    """Real `values` in a dtype that the core reads, copied only if they have another."""
     array = checks.real_array(name, values)
     if array.dtype in _READ_IN_PLACE and array.flags.aligned:
         return array
@@ -32,6 +34,7 @@ def vectors(name: str, values: ArrayLike) -> NDArray[Any]:
 
 
 def per_coordinate(name: str, values: ArrayLike, dim: int) -> Floats:
+    """A setting as an array of one value, or of `dim` values."""
     array = checks.real_array(name, values)
     if array.shape not in ((), (dim,)):
         raise ValueError(f"{name} must be a number or have shape ({dim},), not {array.shape}")
@@ -39,12 +42,22 @@ def per_coordinate(name: str, values: ArrayLike, dim: int) -> Floats:
 
 
 def message_bytes(name: str, message: Message) -> bytes:
+    """A message as `bytes`.
+
+    Args:
+        name: What an error calls the argument.
+        message: A `bytes`, `bytearray` or `memoryview`.
+
+    Raises:
+        TypeError: If `message` is anything else.
+    """
     if not isinstance(message, Message):
         raise TypeError(f"{name} must be bytes, not {type(message).__name__}")
     return bytes(message)
 
 
 def message_list(messages: Iterable[Message]) -> list[bytes]:
+    """Each message as `bytes`. A single message is refused, since it would iterate as integers."""
     if isinstance(messages, Message | str):
         raise TypeError("messages must be a list of messages; use decode for a single one")
     listed: list[Any] = list(messages)
@@ -54,6 +67,7 @@ def message_list(messages: Iterable[Message]) -> list[bytes]:
 
 
 def stream_array(streams: ArrayLike | None, rows: int) -> NDArray[np.uint64]:
+    """One checked stream for each row; for None, the rows' own numbers."""
     if streams is None:
         return np.arange(rows, dtype=np.uint64)
     array = np.asarray(streams)
@@ -70,6 +84,7 @@ def stream_array(streams: ArrayLike | None, rows: int) -> NDArray[np.uint64]:
 
 
 def refuse_repeats(streams: NDArray[np.uint64]) -> None:
+    """Raises `ValueError` if two rows share a stream."""
     ordered = np.sort(streams)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if repeated.size:
@@ -81,6 +96,7 @@ def refuse_repeats(streams: NDArray[np.uint64]) -> None:
 
 
 def index_list(name: str, values: Iterable[int]) -> list[int]:
+    """`values` as integers, each checked to lie from 1 to 2**127 - 1."""
     return [
         checks.integer(f"{name}[{position}]", value, 1, 2**127 - 1) for position, value in enumerate(values)
     ]

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,11 @@ from fedshrink.channel import _arguments
 from fedshrink.channel._arguments import LAST_STREAM, MAX_DIM, Message
 
 Method = Literal["folded", "layered", "paper"]
+# In the order that the core keeps them.
+_ScaleName = Literal["noise_std", "signal_std", "center"]
 
 
-def _shape(method: Method, block: int | None, dim: int) -> tuple[str, int | None, int]:
+def _checked_method_block_dim(method: Method, block: int | None, dim: int) -> tuple[str, int | None, int]:
     if not isinstance(method, str):
         raise TypeError(f"method must be a name such as 'folded', not {method!r}")
     size = None if block is None else checks.integer("block", block)
@@ -29,10 +31,21 @@ def expected_bits(dim: int, snr: float, *, method: Method = "folded", block: int
     The mutual information is 0.5 log2(1 + snr). A payload of under a byte is counted before it is
     rounded up to one. For the paper method it is good to a third of a bit a block.
 
+    Args:
+        dim: The length of a vector, from 1 to 2**31.
+        snr: The signal's variance over the noise's, from 0 to 2**84.
+        method, block: As for `Channel`.
+
+    Raises:
+        ValueError: If an argument is out of range, or the method is unknown.
+        TypeError: If an argument has the wrong type.
+
     >>> round(expected_bits(dim=10_000, snr=15.0), 2)
     2.35
     """
-    return _core.expected_bits(*_shape(method, block, dim), checks.number("snr", snr, 0, 2.0**84))
+    return _core.expected_bits(
+        *_checked_method_block_dim(method, block, dim), checks.number("snr", snr, 0, 2.0**84)
+    )
 
 
 class Channel:
@@ -46,7 +59,8 @@ class Channel:
 
     Args:
         dim: The length of a vector, from 1 to 2**31.
-        noise_std: The standard deviation of y - x. Like the next two, a number or one a coordinate.
+        noise_std: The standard deviation of y - x, in the unit of x. Like the next two, it is a
+            number or one a coordinate.
         signal_std: How far x usually lies from `center`. A wrong guess costs bits, never accuracy.
         center: Where x usually lies.
         seed: The key of the shared randomness, from 0 to 2**128 - 1.
@@ -54,6 +68,10 @@ class Channel:
             published search, which refuses an x too far out for its 127-bit index.
         block: Coordinates searched together, 8 by default. Larger blocks save bits and cost time.
         framed: Whether a message carries five more bytes, which reveal damage and wrong settings.
+
+    Raises:
+        ValueError: If a setting is out of range, not finite or of the wrong shape.
+        TypeError: If a setting has the wrong type.
 
     >>> channel = Channel(dim=64, noise_std=0.25, seed=7)
     >>> x = np.linspace(-2, 2, 64)
@@ -78,7 +96,7 @@ class Channel:
         block: int | None = None,
         framed: bool = True,
     ) -> None:
-        _, self._block, self._dim = _shape(method, block, dim)
+        _, self._block, self._dim = _checked_method_block_dim(method, block, dim)
         if not isinstance(framed, bool | np.bool_):
             raise TypeError(f"framed must be True or False, not {framed!r}")
         self._seed = checks.integer("seed", seed, 0, 2**128 - 1)
@@ -104,10 +122,21 @@ class Channel:
 
         Every coordinate gets the same share, so `noise_std` is proportional to `signal_std`.
 
+        Args:
+            bits: The mean payload bits a coordinate. A frame's five bytes come on top.
+            signal_std: As for `Channel`, but it must be positive.
+            dim, center, seed, method, block, framed: As for `Channel`.
+
+        Raises:
+            ValueError: If no noise level spends `bits`, or `Channel` refuses a setting.
+            TypeError: If an argument has the wrong type.
+
         >>> round(Channel.for_bits(dim=64, bits=2.0, seed=7).noise_std, 2)
         0.36
         """
-        snr = _core.snr_for_bits(*_shape(method, block, dim), checks.positive("bits", bits))
+        snr = _core.snr_for_bits(
+            *_checked_method_block_dim(method, block, dim), checks.positive("bits", bits)
+        )
         spread = checks.finite_array("signal_std", signal_std)
         checks.require("signal_std", spread, spread > 0, "positive")
         _arguments.per_coordinate("signal_std", spread, dim)
@@ -117,17 +146,36 @@ class Channel:
     def encode(self, x: ArrayLike, stream: int, *, threads: int | None = None) -> bytes:
         """The message for one vector.
 
-        Give each message its own `stream`, from 0 to 2**64 - 1: reusing one correlates the noise.
-        A long vector is shared among `threads`, all cores by default. The bytes do not depend on it.
+        Args:
+            x: `dim` real numbers.
+            stream: From 0 to 2**64 - 1. Give each message its own: reusing one correlates the noise.
+            threads: How many share a long vector, all cores by default. The bytes do not depend on it.
+
+        Raises:
+            ValueError: If `x` has the wrong shape, or an entry that is not finite, is over 2**42
+                `noise_std` in size or is too far out for the paper method; or if `stream` or
+                `threads` is out of range.
+            TypeError: If an argument has the wrong type.
         """
-        vector = _arguments.vectors("x", x)
+        vector = _arguments.readable_array("x", x)
         if vector.shape != (self._dim,):
             raise ValueError(f"x must have shape ({self._dim},), not {vector.shape}")
         stream = checks.integer("stream", stream, 0, LAST_STREAM)
         return self._core.encode(vector, stream, _arguments.thread_count(threads))
 
     def decode(self, message: Message, stream: int, *, threads: int | None = None) -> Floats:
-        """x plus the noise. Raises `DecodeError` if the message cannot be trusted."""
+        """x plus the noise, as `dim` doubles in the unit of x.
+
+        Args:
+            message: What `encode` returned, on a channel with the same settings.
+            stream: The stream that the message was encoded with.
+            threads: How many share a long vector, all cores by default.
+
+        Raises:
+            DecodeError: If the message cannot be trusted.
+            ValueError: If `stream` or `threads` is out of range.
+            TypeError: If an argument has the wrong type.
+        """
         if type(message) is not bytes:
             message = _arguments.message_bytes("message", message)
         stream = checks.integer("stream", stream, 0, LAST_STREAM)
@@ -138,8 +186,18 @@ class Channel:
     def encode_batch(
         self, X: ArrayLike, streams: ArrayLike | None = None, threads: int | None = None
     ) -> list[bytes]:
-        """A message for each row. Row i uses stream i, unless `streams` gives distinct others."""
-        matrix = _arguments.vectors("X", X)
+        """A message for each row, the same as `encode` gives.
+
+        Args:
+            X: Real numbers of shape (rows, `dim`).
+            streams: A distinct stream for each row. By default row i uses stream i.
+            threads: How many share the work, all cores by default. The bytes do not depend on it.
+
+        Raises:
+            ValueError: If a shape is wrong, two rows share a stream, or `encode` would refuse a row.
+            TypeError: If an argument has the wrong type.
+        """
+        matrix = _arguments.readable_array("X", X)
         if matrix.shape == (0,):
             matrix = matrix.reshape(0, self._dim)
         if matrix.ndim != 2 or matrix.shape[1] != self._dim:
@@ -152,7 +210,18 @@ class Channel:
     def decode_batch(
         self, messages: Iterable[Message], streams: ArrayLike | None = None, threads: int | None = None
     ) -> Floats:
-        """A row for each message. Raises `DecodeError` for the first that cannot be trusted."""
+        """Each message's x plus the noise, as doubles of shape (messages, `dim`).
+
+        Args:
+            messages: What `encode` or `encode_batch` returned, on a channel with the same settings.
+            streams: The stream of each message. By default message i has stream i.
+            threads: How many share the work, all cores by default.
+
+        Raises:
+            DecodeError: For the first message that cannot be trusted.
+            ValueError: Unless there is one stream in range for each message.
+            TypeError: If an argument has the wrong type.
+        """
         Y, damaged = self._decode_each(messages, streams, threads)
         if damaged:
             row, reason = damaged[0]
@@ -162,19 +231,37 @@ class Channel:
     def _decode_each(
         self, messages: Iterable[Message], streams: ArrayLike | None, threads: int | None = None
     ) -> tuple[Floats, list[tuple[int, str]]]:
-        """The rows, and the position and reason of each that holds nothing of use."""
+        """See `decode_each`."""
         listed = _arguments.message_list(messages)
         numbers = _arguments.stream_array(streams, len(listed))
         Y = np.empty((len(listed), self._dim))
         return Y, self._core.decode_batch(listed, numbers, _arguments.thread_count(threads), Y)
 
     def indices(self, message: Message, stream: int) -> list[int]:
-        """For the paper method: the index, from 1, that the encoder chose for each block."""
+        """For the paper method: the index, from 1, that the encoder chose for each block.
+
+        Args:
+            message: What `encode` returned.
+            stream: The stream that the message was encoded with.
+
+        Raises:
+            DecodeError: If the message cannot be trusted.
+            ValueError: If the method is another, or `stream` is out of range.
+            TypeError: If an argument has the wrong type.
+        """
         stream = checks.integer("stream", stream, 0, LAST_STREAM)
         return self._core.indices(_arguments.message_bytes("message", message), stream)
 
     def candidates(self, indices: Iterable[int], stream: int) -> Floats:
-        """For the paper method: the shared candidates with these indices, one for each block.
+        """For the paper method: the shared candidates with these indices, as `dim` doubles.
+
+        Args:
+            indices: One for each block, from 1 to 2**127 - 1.
+            stream: The stream whose candidates are meant.
+
+        Raises:
+            ValueError: If the method is another, or there is not one index in range for each block.
+            TypeError: If an argument has the wrong type.
 
         >>> channel = Channel(dim=4, noise_std=0.1, seed=7, method="paper", block=2)
         >>> message = channel.encode([0.5, -1.0, 0.0, 2.0], stream=0)
@@ -185,41 +272,48 @@ class Channel:
         stream = checks.integer("stream", stream, 0, LAST_STREAM)
         return self._core.candidates(_arguments.index_list("indices", indices), stream)
 
-    def _scale(self, which: int) -> float | Floats:
-        values = self._core.scale(which)
+    def _scale(self, name: _ScaleName) -> float | Floats:
+        values = self._core.scale(get_args(_ScaleName).index(name))
         return float(values[0]) if values.size == 1 else values
 
     @property
     def dim(self) -> int:
+        """The length of a vector."""
         return self._dim
 
     @property
     def noise_std(self) -> float | Floats:
-        """A number if every coordinate has the same, else a copy of the array."""
-        return self._scale(0)
+        """The standard deviation of y - x: a number if all coordinates share it, else a new array."""
+        return self._scale("noise_std")
 
     @property
     def signal_std(self) -> float | Floats:
-        return self._scale(1)
+        """How far x usually lies from `center`: a number if all coordinates share it, else a new array."""
+        return self._scale("signal_std")
 
     @property
     def center(self) -> float | Floats:
-        return self._scale(2)
+        """Where x usually lies: a number if all coordinates share it, else a new array."""
+        return self._scale("center")
 
     @property
     def seed(self) -> int:
+        """The key of the shared randomness."""
         return self._seed
 
     @property
     def method(self) -> Method:
+        """The method asked for. It stays "folded" where folding does not pay and layered runs."""
         return self._method
 
     @property
     def block(self) -> int | None:
+        """The most coordinates searched together, as given; None means the method's default."""
         return self._block
 
     @property
     def framed(self) -> bool:
+        """Whether messages carry a header and a check."""
         return self._framed
 
     @property
@@ -236,3 +330,24 @@ class Channel:
 
     def __repr__(self) -> str:
         return f"Channel({', '.join(f'{name}={value!r}' for name, value in self._settings().items())})"
+
+
+def decode_each(
+    channel: Channel, messages: Iterable[Message], streams: ArrayLike | None
+) -> tuple[Floats, list[tuple[int, str]]]:
+    """Decodes a batch, and lists the messages that cannot be trusted in place of raising.
+
+    Args:
+        channel: A channel with the sender's settings.
+        messages: The messages.
+        streams: The stream of each message, or None if message i has stream i.
+
+    Returns:
+        Doubles of shape (messages, `channel.dim`), and the position and reason of each message that
+        cannot be trusted, in order. The row of such a message holds nothing of use.
+
+    Raises:
+        ValueError: Unless there is one stream in range for each message.
+        TypeError: If a message is not bytes.
+    """
+    return channel._decode_each(messages, streams)
