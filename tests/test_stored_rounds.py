@@ -1,0 +1,63 @@
+"""Plans, aggregators and populations of format 1 open for ever. Their files are never made again."""
+
+import base64
+import json
+from pathlib import Path
+
+import fedshrink as fs
+import numpy as np
+import pytest
+
+GOLDEN = Path(__file__).parent / "data" / "format1"
+EXPECTED = json.loads((GOLDEN / "expected.json").read_text())
+DOCUMENTS = {"plan": fs.Plan, "population": fs.Population, "aggregator-contrast": fs.Aggregator}
+
+
+def stored(name):
+    return (GOLDEN / f"{name}.json").read_text()
+
+
+def assert_decodes_to(aggregator, expected):
+    resumed = fs.Aggregator.from_json(aggregator)
+    summaries, damaged = resumed._wire.decode(list(resumed._first.values()), list(resumed._first))
+    assert not damaged
+    for name, values in expected.items():
+        np.testing.assert_allclose(np.nan_to_num(getattr(summaries, name)), values, rtol=1e-14)
+
+
+def assert_serves(population, records, expected):
+    result = fs.Population.from_json(population).personalize(records)
+    np.testing.assert_allclose(
+        [result.estimate, result.se], [expected["estimate"], expected["se"]], rtol=1e-12
+    )
+
+
+@pytest.mark.parametrize("evidence", ["contrast", "std", "known", "se"])
+def test_a_stored_round_gives_the_same_summaries(evidence):
+    assert_decodes_to(stored(f"aggregator-{evidence}"), EXPECTED[evidence])
+
+
+def test_a_stored_plan_and_population_serve_a_client():
+    client = EXPECTED["client"]
+    records = np.array(client["records"], float)
+    assert fs.Plan.from_json(stored("plan")).encode(records, "é 7").hex() == client["message"]
+    assert_serves(stored("population"), records, client)
+
+
+@pytest.mark.parametrize("width", [32, 33, 200])
+def test_rounds_on_both_sides_of_the_change_of_layout(width):
+    golden = json.loads(stored(f"round-{width}-columns"))
+    records, owners = np.array(golden["records"], float), np.array(golden["owners"])
+    messages = fs.Plan.from_json(json.dumps(golden["plan"])).encode_all(records, by=owners)
+    assert list(messages.values()) == list(map(base64.b64decode, golden["aggregator"]["messages"]))
+    assert_decodes_to(json.dumps(golden["aggregator"]), golden["decoded"])
+    client = golden["client"]
+    assert_serves(json.dumps(golden["population"]), records[owners == client["owner"]], client)
+
+
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_documents_come_back_whole_and_a_later_format_is_refused(name):
+    fields = json.loads(stored(name))
+    assert json.loads(DOCUMENTS[name].from_json(stored(name)).to_json()) == fields
+    with pytest.raises(ValueError, match=r"format 9 and this release reads .*: upgrade"):
+        DOCUMENTS[name].from_json(json.dumps(fields | {"format": 9}))
