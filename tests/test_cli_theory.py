@@ -41,6 +41,7 @@ def test_bounds_gives_the_users_for_a_target(run):
     assert printed["lower_bound"] < printed["risk"] <= 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["bounds", "simulate --trials 4"])
 @pytest.mark.parametrize(
     "options",

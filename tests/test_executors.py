@@ -10,6 +10,7 @@ from distributed import Client, LocalCluster
 from fedshrink.cli import main
 from fedshrink.simulation import simulate_risk
 
+pytestmark = pytest.mark.slow
 SIZES = {"users": 60, "samples": 5, "dim": 16, "bits": 2}
 COMMAND = "simulate --users 60 --samples 5 --dim 16 --bits 1,2 --trials 40 --json"
 

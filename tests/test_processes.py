@@ -29,6 +29,7 @@ SIMULATE = "from fedshrink.cli import main, _simulate; work = lambda: sys.exit(m
 SIMULATE += "--users 1000 --samples 10 --dim 64 --workers {}'.split()))"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "prepare",
     [
@@ -40,7 +41,9 @@ SIMULATE += "--users 1000 --samples 10 --dim 64 --workers {}'.split()))"
     ids=["a long vector", "a long search", "a simulation", "a simulation on workers"],
 )
 def test_ctrl_c_stops_work_that_would_take_minutes(prepare):
-    program = f"{START}{prepare}\nprint(flush=True)\nwork()"
+    # A run started in the background inherits an ignored SIGINT, which a terminal's does not.
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    program = f"{START}{listen}{prepare}\nprint(flush=True)\nwork()"
     with subprocess.Popen(
         [sys.executable, "-c", program],
         stdout=subprocess.PIPE,
@@ -52,8 +55,9 @@ def test_ctrl_c_stops_work_that_would_take_minutes(prepare):
             time.sleep(2)
             os.killpg(process.pid, signal.SIGINT)
             process.communicate(timeout=1)
-        finally:
-            process.kill()
+        except BaseException:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
     assert process.returncode in (130, -signal.SIGINT)
 
 
@@ -68,6 +72,7 @@ sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 """)
 
 
+@pytest.mark.slow
 def test_a_long_vector_takes_under_64_mb_beyond_input_and_output():
     extra = run("""
 peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
@@ -81,6 +86,7 @@ print(peak() - before - len(message) - y.nbytes)
     assert max(map(int, extra.split())) < 64e6
 
 
+@pytest.mark.slow
 def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time():
     run("""
 import pytest
@@ -110,6 +116,7 @@ for call in (
 """)
 
 
+@pytest.mark.slow
 def test_importing_the_package_loads_only_numpy_and_needs_no_extra():
     heavy = "{'scipy', 'pyarrow', 'narwhals', 'pandas', 'matplotlib', 'flwr', 'distributed'}"
     assert run(f"print({heavy} & sys.modules.keys())").strip() == "set()"

@@ -52,7 +52,7 @@ def cases(wanted=lambda protocol: True):
 
 def test_every_protocol_has_a_case():
     public = {kind for kind in vars(p).values() if isinstance(kind, type) and issubclass(kind, p.Protocol)}
-    assert {type(case[0]) for case in CASES} == public - {p.Protocol}
+    assert {type(case[0]) for case in CASES} == public - {p.Protocol, p.PublicCoins}
 
 
 @cases()
@@ -82,6 +82,7 @@ def test_the_contract(protocol, problem, truth):
         protocol.estimate(reports[:2], users=[5, 5])
 
 
+@pytest.mark.slow
 @cases(lambda protocol: protocol.worst_risk(100) is not None)
 def test_simulated_risk_equals_the_exact_one(protocol, problem, truth):
     (point,) = simulate_risk(
@@ -96,7 +97,7 @@ def largest_likelihood_ratio(protocol, inputs, draws=60_000):
     rng, seen = np.random.default_rng(2), []
     # The public step refuses a repeated id, so one user's reports come from the step beneath it.
     for value in inputs:
-        values = protocol._values(np.repeat([value], draws, axis=0))
+        values = protocol._checked_values(np.repeat([value], draws, axis=0))
         reports = protocol._encode(values, np.full(draws, 3), p._coins.Coins(rng))
         assert reports.shape[1] == 1
         seen.append(np.bincount(reports[:, 0], minlength=256))
@@ -180,6 +181,7 @@ def test_two_stages_find_a_far_mean_at_nearly_the_risk_of_a_near_one():
     assert isinstance(p.best_protocol(problem, Bits(1), 40_000, ProtocolClass.PUBLIC_COINS), p.GaussianSigns)
 
 
+@pytest.mark.slow
 @cases(lambda protocol: "Tester" in repr(protocol))
 def test_p_values_are_uniform_under_the_null(protocol, problem, truth):
     rng = np.random.default_rng(7)
@@ -189,6 +191,7 @@ def test_p_values_are_uniform_under_the_null(protocol, problem, truth):
     assert stats.kstest(values, "uniform").statistic < 0.07
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("within", [ProtocolClass.PRIVATE_COINS, ProtocolClass.PUBLIC_COINS])
 @pytest.mark.parametrize("constraint", [Bits(2), LocalPrivacy(2)], ids=str)
 @pytest.mark.parametrize("dim", [32, 33])

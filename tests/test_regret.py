@@ -158,6 +158,7 @@ def assert_simulation_agrees(rule, users, dim, averaged, trials=3000):
     assert (np.abs(np.mean(losses, axis=0) - [expected, expected.mse]) < 4 * stats.sem(losses)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("averaged", [False, True])
 @pytest.mark.parametrize("rule", RULES)
 def test_regret_and_mse_match_simulation(rule, averaged):

@@ -1,11 +1,12 @@
 import fedshrink as fs
 import numpy as np
 import pytest
-from fedshrink.simulation import Setting, plan_bits, plan_scheme, sweep
+from fedshrink.simulation import Setting, plan_bits, plan_scheme, sweep, sweep_table
 
 HEADLINE = Setting(users=1000, samples=10, dim=64)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("known_variance", [False, True])
 @pytest.mark.parametrize(
     ("scheme", "bits", "block"),
@@ -27,6 +28,7 @@ def test_measured_regret_and_bits_match_the_plan(scheme, bits, block, known_vari
     assert result.payload_bits_per_coordinate == pytest.approx(bits or planned.bits, abs=0.06)
 
 
+@pytest.mark.slow
 def test_the_own_sample_scheme_needs_under_a_sixth_of_the_papers_bits():
     (own,) = sweep([plan_scheme(HEADLINE)], trials=12)
     paper = HEADLINE.paper()
@@ -58,6 +60,7 @@ def test_the_planner_answers_both_ways(scheme, bits):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
+        (lambda: sweep_table([]), "one or more"),
         (lambda: plan_bits(HEADLINE, 0.1), "its least is"),
         (lambda: plan_scheme(HEADLINE, bits=0.01), "whole bytes"),
         (lambda: plan_scheme(HEADLINE, "best"), "scheme must be one of"),

@@ -17,6 +17,13 @@ _LOG_ROOT_TAU = math.log(math.tau) / 2
 class Bits:
     """Each user sends at most this many bits: k in the lecture. This is no promise of privacy.
 
+    Args:
+        bits: The whole number of bits, from 1 to 2**31.
+
+    Raises:
+        ValueError: If `bits` is outside that range.
+        TypeError: If it is not an integer.
+
     >>> Bits(4).chi2_information
     15.0
     """
@@ -31,12 +38,12 @@ class Bits:
 
     @property
     def information_nats(self) -> float:
-        """The most mutual information between a user's data and its message."""
+        """The most mutual information between a user's data and its message, in nats."""
         return self.bits * math.log(2)
 
     @property
     def chi2_information(self) -> float:
-        """tau: the most chi-square information between them."""
+        """tau: the most chi-square information between a user's data and its message."""
         return 2.0**self.bits - 1 if self.bits < 1024 else math.inf
 
     @property
@@ -57,7 +64,12 @@ class Bits:
 class LocalPrivacy:
     """No report is more than exp(epsilon) times likelier under one input than under another.
 
-    It has the four constants of `Bits`.
+    Args:
+        epsilon: The privacy level, in nats, from 1e-50 to 500. Less is more private.
+
+    Raises:
+        ValueError: If `epsilon` is outside that range.
+        TypeError: If it is not a number.
 
     >>> round(LocalPrivacy(1.0).information_nats, 4)
     0.1233
@@ -74,6 +86,7 @@ class LocalPrivacy:
 
     @property
     def information_nats(self) -> float:
+        """The most mutual information between a user's data and its report, in nats."""
         if self.epsilon < 1e-3:  # The formula cancels, and its first term is just above it.
             return self.epsilon**2 / 8
         excess = self.epsilon / -math.expm1(-self.epsilon) - 1
@@ -81,19 +94,22 @@ class LocalPrivacy:
 
     @property
     def chi2_information(self) -> float:
+        """tau: the most chi-square information between a user's data and its report."""
         return math.sinh(self.epsilon / 2) ** 2
 
     @property
     def contraction(self) -> float:
+        """eta: the largest strong data processing coefficient, for KL, of a channel that is allowed."""
         return math.tanh(self.epsilon / 2) ** 2
 
     @property
     def row_kl_nats(self) -> float:
-        """The most KL divergence between the reports' laws under two inputs."""
+        """The most KL divergence between the reports' laws under two inputs, in nats."""
         return self.epsilon * math.tanh(self.epsilon / 2)
 
     @cached_property
     def gaussian_fisher(self) -> float:
+        """The largest trace of a report's Fisher information about the mean of N(theta, I)."""
         gain = math.expm1(self.epsilon)
 
         def excess(cut: float) -> float:

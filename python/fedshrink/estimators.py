@@ -6,6 +6,7 @@ noise_var I). So `noise_var` is the paper's sigma_o**2 / n, and `population_var`
 
 `positive_part=True` never shrinks past the target, which only lowers the regret. False gives the
 rule as printed. A rule with too few users or coordinates for one of its terms leaves that term out.
+An argument of the wrong type raises TypeError.
 """
 
 import numpy as np
@@ -27,7 +28,7 @@ __all__ = [
 ]
 
 
-def _users(name: str, x: ArrayLike) -> Floats:
+def _checked_means(name: str, x: ArrayLike) -> Floats:
     array = checks.finite_array(name, x)
     if array.ndim not in (1, 2) or not array.size:
         raise ValueError(f"{name} must have shape (users,) or (users, dim), not {array.shape}")
@@ -60,7 +61,17 @@ def _stein_weight(
 
 
 def local_mean(samples: ArrayLike) -> Floats:
-    """Each user's mean of its own samples, from shape (users, samples) or (users, samples, dim)."""
+    """Each user's mean of its own samples.
+
+    Args:
+        samples: The data, of shape (users, samples) or (users, samples, dim).
+
+    Returns:
+        The means, of shape (users,) or (users, dim).
+
+    Raises:
+        ValueError: If `samples` is empty, not finite or of another shape.
+    """
     array = checks.finite_array("samples", samples)
     if array.ndim not in (2, 3) or not array.size:
         raise ValueError(
@@ -70,14 +81,41 @@ def local_mean(samples: ArrayLike) -> Floats:
 
 
 def bayes(x: ArrayLike, noise_var: float, population_var: float, mean: ArrayLike) -> Floats:
-    """Eq. 2: the rule of an oracle that knows the population's mean and variance."""
-    x = _users("x", x)
+    """Eq. 2: the rule of an oracle that knows the population's mean and variance.
+
+    Args:
+        x: Each user's mean of its samples, of shape (users,) or (users, dim).
+        noise_var: The variance of an entry of `x` about the user's true mean.
+        population_var: The variance of the true means about the population's mean.
+        mean: The population's mean, as one number or one for each coordinate.
+
+    Returns:
+        The estimates, in the shape and units of `x`.
+
+    Raises:
+        ValueError: If `x` is empty, not finite or has over two axes, `mean` does not fit it, `noise_var` is
+            not positive or `population_var` is negative.
+    """
+    x = _checked_means("x", x)
     return x + _bayes_weight(noise_var, population_var) * (_per_coordinate("mean", mean, x) - x)
 
 
 def pooled_mean(x: ArrayLike, noise_var: float, population_var: float) -> Floats:
-    """Eq. 3: the Bayes rule with the users' average in place of the population's mean."""
-    return bayes(x, noise_var, population_var, _users("x", x).mean(0))
+    """Eq. 3: the Bayes rule with the users' average in place of the population's mean.
+
+    Args:
+        x: Each user's mean of its samples, of shape (users,) or (users, dim).
+        noise_var: The variance of an entry of `x` about the user's true mean.
+        population_var: The variance of the true means about the population's mean.
+
+    Returns:
+        The estimates, in the shape and units of `x`.
+
+    Raises:
+        ValueError: If `x` is empty, not finite or has over two axes, `noise_var` is not positive or
+            `population_var` is negative.
+    """
+    return bayes(x, noise_var, population_var, _checked_means("x", x).mean(0))
 
 
 def _prior_share(users: int, noise_var: float, population_var: float, prior_var: float) -> float:
@@ -89,8 +127,23 @@ def _prior_share(users: int, noise_var: float, population_var: float, prior_var:
 def hyper_prior(
     x: ArrayLike, noise_var: float, population_var: float, prior_mean: ArrayLike, prior_var: float
 ) -> Floats:
-    """Eq. 4: the posterior mean when each entry of mu is N(prior_mean, prior_var)."""
-    x = _users("x", x)
+    """Eq. 4: the posterior mean when each entry of mu is N(prior_mean, prior_var).
+
+    Args:
+        x: Each user's mean of its samples, of shape (users,) or (users, dim).
+        noise_var: The variance of an entry of `x` about the user's true mean.
+        population_var: The variance of the true means about the population's mean.
+        prior_mean: The hyper-prior's mean, as one number or one for each coordinate.
+        prior_var: The hyper-prior's variance in each coordinate. It may be 0 or infinite.
+
+    Returns:
+        The estimates, in the shape and units of `x`.
+
+    Raises:
+        ValueError: If `x` is empty, not finite or has over two axes, `prior_mean` does not fit it, a
+            variance is negative or `noise_var` is 0.
+    """
+    x = _checked_means("x", x)
     share = _prior_share(len(x), noise_var, population_var, prior_var)
     return bayes(
         x,
@@ -101,7 +154,20 @@ def hyper_prior(
 
 
 def hyper_prior_variance(users: int, noise_var: float, population_var: float, prior_var: float) -> float:
-    """The posterior variance of each coordinate of a true mean, under eq. 4."""
+    """The posterior variance of each coordinate of a true mean, under eq. 4.
+
+    Args:
+        users: The number of users.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+        prior_var: The hyper-prior's variance in each coordinate. It may be 0 or infinite.
+
+    Returns:
+        The variance, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If `users` is under 1, a variance is negative or `noise_var` is 0.
+    """
     share = _prior_share(checks.integer("users", users), noise_var, population_var, prior_var)
     return _bayes_weight(noise_var, population_var) * (population_var + noise_var * (1 - share) / users)
 
@@ -109,10 +175,21 @@ def hyper_prior_variance(users: int, noise_var: float, population_var: float, pr
 def james_stein(x: ArrayLike, noise_var: float, positive_part: bool = True) -> Floats:
     """Eq. 6: each coordinate shrinks towards the users' average. Under 4 users it is the local mean.
 
+    Args:
+        x: Each user's mean of its samples, of shape (users,) or (users, dim).
+        noise_var: The variance of an entry of `x` about the user's true mean.
+        positive_part: Whether to stop at the target. False gives the rule as printed.
+
+    Returns:
+        The estimates, in the shape and units of `x`.
+
+    Raises:
+        ValueError: If `x` is empty, not finite or has over two axes, or `noise_var` is not positive.
+
     >>> james_stein([1.0, 2.0, 3.0, 4.0, 5.0], noise_var=2.5)
     array([2. , 2.5, 3. , 3.5, 4. ])
     """
-    x = _users("x", x)
+    x = _checked_means("x", x)
     offsets = x.mean(0) - x
     weight = _stein_weight(noise_var, len(x) - 1, x, offsets, 1.0 if positive_part else np.inf, axis=0)
     return np.asarray(x + weight * offsets)
@@ -123,10 +200,23 @@ def hierarchical_james_stein(
 ) -> Floats:
     """Eq. 7, or eq. 8 without `population_var`: shrink across users, then across coordinates.
 
-    The second step needs 4 coordinates, and eq. 8's first needs dim (users - 1) >= 3. The positive
-    part keeps the first weight at most 1, and the second at most the first.
+    The second step needs 4 coordinates, and eq. 8's first needs dim (users - 1) >= 3. The positive part
+    keeps the first weight at most 1, and the second at most the first.
+
+    Args:
+        x: Each user's mean of its samples, of shape (users,) or (users, dim).
+        noise_var: The variance of an entry of `x` about the user's true mean.
+        population_var: The variance of the true means about the population's mean, or None to estimate it.
+        positive_part: Whether to stop at the target. False gives the rule as printed.
+
+    Returns:
+        The estimates, in the shape and units of `x`.
+
+    Raises:
+        ValueError: If `x` is empty, not finite or has over two axes, `noise_var` is not positive or
+            `population_var` is negative.
     """
-    x = _users("x", x)
+    x = _checked_means("x", x)
     average = np.atleast_1d(x.mean(0))
     offsets, across = average - x, average.mean() - average
     if population_var is None:
@@ -142,8 +232,20 @@ def hierarchical_james_stein(
 
 
 def flat_james_stein(x: ArrayLike, noise_var: float, positive_part: bool = True) -> Floats:
-    """James-Stein on all users' coordinates at once, towards their overall average."""
-    x = _users("x", x)
+    """James-Stein on all users' coordinates at once, towards their overall average.
+
+    Args:
+        x: Each user's mean of its samples, of shape (users,) or (users, dim).
+        noise_var: The variance of an entry of `x` about the user's true mean.
+        positive_part: Whether to stop at the target. False gives the rule as printed.
+
+    Returns:
+        The estimates, in the shape and units of `x`.
+
+    Raises:
+        ValueError: If `x` is empty, not finite or has over two axes, or `noise_var` is not positive.
+    """
+    x = _checked_means("x", x)
     return james_stein(x.ravel(), noise_var, positive_part).reshape(x.shape)
 
 
@@ -181,17 +283,29 @@ def own_sample(
 ) -> Floats:
     """Each user shrinks its exact x_i towards the average of the other users' decoded y.
 
-    Args:
-        y: x plus independent noise of variance `channel_var`.
-        population_var: If it is None it is estimated, which needs 3 coordinates and 3 senders of each.
-        sent: Which entries of y were sent, all by default. Each coordinate needs 2 senders.
-        across: Also apply James-Stein across the coordinates of the estimate of mu.
-        radius: Also shrink that estimate towards 0, for |mu|**2 <= dim * radius**2.
-
     The last two need `population_var`, and every entry sent.
+
+    Args:
+        x: Each user's mean of its samples, of shape (users,) or (users, dim).
+        y: The decoded messages, which are `x` plus independent noise.
+        noise_var: The variance of an entry of `x` about the user's true mean.
+        channel_var: The variance of the noise in `y`, about `x`.
+        population_var: The variance of the true means about the population's mean. If it is None it is
+            estimated, which needs 3 coordinates and 3 senders of each.
+        sent: Which entries of `y` were sent, all by default. Each coordinate needs 2 senders.
+        across: Whether also to apply James-Stein across the coordinates of the estimate of mu.
+        radius: If it is given, that estimate also shrinks towards 0, for |mu|**2 <= dim * radius**2.
+
+    Returns:
+        The estimates, in the shape and units of `x`.
+
+    Raises:
+        ValueError: If the arrays are not finite or differ in shape, a variance is negative, `noise_var` is
+            0, there are too few senders or coordinates, or `across` or `radius` is used without
+            `population_var` or with entries unsent.
     """
-    shape = (x := _users("x", x)).shape
-    if (y := _users("y", y)).shape != shape or (sent is not None and np.shape(sent) != shape):
+    shape = (x := _checked_means("x", x)).shape
+    if (y := _checked_means("y", y)).shape != shape or (sent is not None and np.shape(sent) != shape):
         raise ValueError(f"y and sent must have the shape of x, {shape}")
     x, y = x.reshape(len(x), -1), y.reshape(len(x), -1)
     mask = np.ones(x.shape, bool) if sent is None else np.asarray(sent, bool).reshape(x.shape)
@@ -231,6 +345,7 @@ def own_sample(
 def check_own_sample(
     dim: int, senders: int, population_var: float | None, *, refined: bool = False, all_sent: bool = True
 ) -> None:
+    """Raise a ValueError unless the own-sample rule can run. `refined` means `across` or `radius`."""
     if population_var is None and min(dim, senders) < 3:
         raise ValueError(
             "with an unknown population_var, the own-sample rule needs 3 coordinates and 3 senders of "

@@ -13,10 +13,8 @@ from fedshrink._base.text import printable
 from fedshrink.bounds import ProtocolClass
 from fedshrink.constraints import Constraint
 from fedshrink.population import Estimates
-from fedshrink.protocols import Problem, UsersNeeded, best_protocol
-from fedshrink.protocols._protocol import LAST_USER
-from fedshrink.simulation import RiskCurve, Setting, Simulation, plan_scheme
-from fedshrink.simulation._schemes import SchemeName
+from fedshrink.protocols import MAX_USERS, Problem, UsersNeeded, best_protocol
+from fedshrink.simulation import RiskCurve, SchemeName, Setting, Simulation, plan_scheme
 
 try:
     from matplotlib.axes import Axes
@@ -34,6 +32,12 @@ def estimates(result: Estimates) -> Figure:
     """Local means against estimates, with 95% intervals, in a panel for each column.
 
     It draws the first 12 columns and at most 1000 groups, and its title says so if there are more.
+
+    Args:
+        result: The estimates that `fit` or a population gave.
+
+    Returns:
+        The figure. Groups flagged as outliers are counted in a panel's title, and not drawn.
     """
     local, estimate, low, high, flagged = (
         np.atleast_2d(part)
@@ -91,7 +95,7 @@ def _log_axes(xlabel: str, ylabel: str, title: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _finish(figure: Figure, axes: Axes, grid: Floats, bound: Sequence[float]) -> Figure:
+def _add_bound_and_legend(figure: Figure, axes: Axes, grid: Floats, bound: Sequence[float]) -> Figure:
     axes.plot(
         grid, [float(each) or np.nan for each in bound], "k--", linewidth=1, label="certified lower bound"
     )
@@ -121,11 +125,21 @@ def _regret_figure(
     floor = [setting.lower_bound(bits) for bits in grid]
     if results:  # A curve may rise far above all that was measured.
         axes.set_ylim(min(floor) / 1.5, 3 * max(each.regret for each in results))
-    return _finish(figure, axes, grid, floor)
+    return _add_bound_and_legend(figure, axes, grid, floor)
 
 
 def regret(results: Sequence[Simulation]) -> Figure:
-    """Regret against payload bits in one setting: measured points, predicted curves and the bound."""
+    """Regret against payload bits in one setting: measured points, predicted curves and the bound.
+
+    Args:
+        results: Simulations from `simulate` or `simulation.sweep`.
+
+    Returns:
+        The figure, with logarithmic axes. Error bars reach two standard errors either way.
+
+    Raises:
+        ValueError: If there is no result, or they differ in setting.
+    """
     schemes = [result.scheme for result in results]
     if len({scheme.setting for scheme in schemes}) != 1:
         raise ValueError("the simulations must be one or more, and share a setting")
@@ -135,7 +149,16 @@ def regret(results: Sequence[Simulation]) -> Figure:
 
 
 def planned_regret(setting: Setting, bits: Sequence[float] = (), **options: Any) -> Figure:
-    """The same without a simulation, from 0.5 to 10 bits and past any `bits`. Options go to `plan_scheme`."""
+    """Both schemes' predicted regret against payload bits, with the bound and without a simulation.
+
+    Args:
+        setting: The model and its sizes.
+        bits: Payload bits a coordinate that the axis must reach, beside 0.5 to 10.
+        options: `known_variance` and `block`, for `simulation.plan_scheme`.
+
+    Returns:
+        The figure, with logarithmic axes. A curve leaves out the rates at which its scheme cannot run.
+    """
     return _regret_figure(setting, [0.5, 10, *bits], {"own-sample": options, "paper": options}, [])
 
 
@@ -148,7 +171,22 @@ def risk(
     measured: RiskCurve | None = None,
     needed: UsersNeeded | None = None,
 ) -> Figure:
-    """The best protocol's risk against the bound, around these `users` and those `needed` for a target."""
+    """The best protocol's risk against the number of users, with the lower bound.
+
+    Args:
+        problem: What is to be estimated or tested, such as `Distribution(dim=256)`.
+        constraint: The limit on each user's report, a `Bits` or a `LocalPrivacy`.
+        users: Numbers of users. The axis runs from a quarter of the least to four times the most.
+        within: The widest class of protocol that is allowed.
+        measured: Results of `simulation.simulate_risk`, to draw with bars of two standard errors.
+        needed: A result of `protocols.users_needed`, to draw as a span that the axis also covers.
+
+    Returns:
+        The figure, with logarithmic axes.
+
+    Raises:
+        ValueError: If `users` is empty and `needed` is not given.
+    """
     figure, axes = _log_axes("users", problem.loss, f"{problem!r}\nunder {constraint}")
     span = list(users)
     if needed is not None:
@@ -156,7 +194,7 @@ def risk(
         axes.plot(
             ends, [needed.target] * 2, "|-", color="C3", label=f"users needed: {ends[0]:,} to {ends[1]:,}"
         )
-    grid = np.unique(np.geomspace(min(span) / 4, min(max(span) * 4, LAST_USER), 40).clip(1).round())
+    grid = np.unique(np.geomspace(min(span) / 4, min(max(span) * 4, MAX_USERS), 40).clip(1).round())
     curves: dict[str, list[tuple[int, float]]] = {}
     for size in map(int, grid):
         with contextlib.suppress(ValueError):  # Too few users for any protocol.
@@ -174,4 +212,6 @@ def risk(
         axes.errorbar(x, y, 2 * se, fmt="o", markersize=4, color="C0", label="measured")
         if not np.array_equal(projected, y):
             axes.plot(x, projected, "s", markersize=4, color="C1", label="measured, projected")
-    return _finish(figure, axes, grid, [problem.lower_bound(constraint, int(size)) for size in grid])
+    return _add_bound_and_legend(
+        figure, axes, grid, [problem.lower_bound(constraint, int(size)) for size in grid]
+    )

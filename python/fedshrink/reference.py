@@ -32,7 +32,21 @@ def _candidates(dim: int, noise_std: float, signal_std: float, seed: int) -> Ite
 
 
 def search(x: Sequence[float], noise_std: float, signal_std: float, seed: int) -> tuple[int, list[float]]:
-    """K = argmin T_k q(Y_k) / p(Y_k), counted from 1, and Y_K, which is N(x, noise_std**2 I)."""
+    """Find the candidate to send: K = argmin T_k q(Y_k) / p(Y_k).
+
+    Args:
+        x: The vector to send.
+        noise_std: The standard deviation of the channel's noise, in the units of the vector.
+        signal_std: The root mean square that the encoder expects of an entry, in the same units.
+        seed: The seed that the encoder and the decoder share.
+
+    Returns:
+        K, counted from 1, and the candidate Y_K, which is N(x, noise_std**2 I).
+
+    Raises:
+        ValueError: If `x` is empty or not finite, a standard deviation is not positive and finite, or the
+            search would take over about 2**30 draws.
+    """
     candidates = _candidates(len(x), noise_std, signal_std, seed)
     x = [float(value) for value in x]
     if not all(map(math.isfinite, x)):
@@ -64,7 +78,7 @@ def search(x: Sequence[float], noise_std: float, signal_std: float, seed: int) -
 
 
 def zipf_exponent(bits: float) -> float:
-    """The paper's lambda, for a mutual information of b bits."""
+    """The paper's lambda, the exponent of the Zipf code that suits a mutual information of `bits` bits."""
     return 1 + 1 / (bits + math.log2(math.e) / math.e + 1)
 
 
@@ -87,7 +101,18 @@ def _zipf_code(exponent: float) -> dict[int, str]:
 
 
 def zipf_encode(index: int, exponent: float) -> str:
-    """The codeword of an integer from 1 to 2**127 - 1: its bucket's, then its other digits."""
+    """Write an integer in the Zipf code.
+
+    Args:
+        index: The integer, from 1 to 2**127 - 1.
+        exponent: The Zipf law's exponent, which is above 1.
+
+    Returns:
+        The codeword, in "0" and "1": that of the integer's bucket, then its other digits.
+
+    Raises:
+        ValueError: If `index` or `exponent` is outside its range.
+    """
     if not 1 <= index < 2**127:
         raise ValueError(f"index must be from 1 to 2**127 - 1, not {index}")
     raw = max(index.bit_length() - 3, 0)
@@ -95,7 +120,18 @@ def zipf_encode(index: int, exponent: float) -> str:
 
 
 def zipf_decode(bits: str, exponent: float) -> tuple[int, int]:
-    """The integer whose codeword starts `bits`, and that codeword's length."""
+    """Read one integer of the Zipf code.
+
+    Args:
+        bits: A string of "0" and "1" that starts with a codeword.
+        exponent: The Zipf law's exponent, which is above 1.
+
+    Returns:
+        The integer, and its codeword's length in bits.
+
+    Raises:
+        ValueError: If `bits` ends inside the codeword, or `exponent` is outside its range.
+    """
     for first, code in _zipf_code(exponent).items():
         end = len(code) + max(first.bit_length() - 3, 0)
         if bits.startswith(code) and end <= len(bits):
@@ -108,13 +144,42 @@ def _exponent(dim: int, noise_std: float, signal_std: float) -> float:
 
 
 def encode(x: Sequence[float], noise_std: float, signal_std: float, seed: int) -> str:
-    """The message for x. Give each message its own seed."""
+    """Encode a vector. Give each message its own seed.
+
+    Args:
+        x: The vector to send.
+        noise_std: The standard deviation of the channel's noise, in the units of the vector.
+        signal_std: The root mean square that the encoder expects of an entry, in the same units.
+        seed: The seed that the encoder and the decoder share.
+
+    Returns:
+        The message, as a string of "0" and "1".
+
+    Raises:
+        ValueError: If `x` is empty or not finite, a standard deviation is not positive and finite, or the
+            search would take over about 2**30 draws.
+    """
     index, _ = search(x, noise_std, signal_std, seed)
     return zipf_encode(index, _exponent(len(x), noise_std, signal_std))
 
 
 def decode(message: str, dim: int, noise_std: float, signal_std: float, seed: int) -> list[float]:
-    """Y_K, found by drawing the shared candidates again."""
+    """Decode a message, by drawing the shared candidates again.
+
+    Args:
+        message: The string that `encode` returned.
+        dim: The length of the vector.
+        noise_std: The standard deviation of the channel's noise, in the units of the vector.
+        signal_std: The root mean square that the encoder expects of an entry, in the same units.
+        seed: The seed that the encoder and the decoder share.
+
+    Returns:
+        Y_K, which is the encoded vector plus normal noise of standard deviation `noise_std`.
+
+    Raises:
+        ValueError: If `message` is not one codeword of an index within reach, or `dim` or a standard
+            deviation is not positive and finite.
+    """
     candidates = _candidates(dim, noise_std, signal_std, seed)
     index, length = zipf_decode(message, _exponent(dim, noise_std, signal_std))
     if length < len(message) or index * dim > 64 * MAX_DRAWS:

@@ -7,6 +7,8 @@ depends on the population's mean, give either:
 - `mean`: mu itself, a number or one value a coordinate; or
 - `prior_var`: for the average over mu with independent N(nu, prior_var) entries.
 
+An argument of the wrong type raises TypeError.
+
 >>> regret = james_stein(users=20, dim=1, noise_var=1.0, population_var=1.0, positive_part=False)
 >>> regret, regret.mse
 (1.5, 11.5)
@@ -37,7 +39,12 @@ __all__ = [
 
 
 class Regret(float):
-    """A regret. `mse` is the users' total mean squared error."""
+    """The users' total mean squared error, less the Bayes rule's. It is a float.
+
+    Args:
+        value: The regret, in the squared units of the data.
+        mse: The users' total mean squared error. It is kept as an attribute.
+    """
 
     mse: float
 
@@ -89,7 +96,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class _Squares:
+class _SumOfSquares:
     """The law of a sum of squares: `scale` times a chi-square whose degrees of freedom are `dof + extra`."""
 
     dof: int
@@ -124,41 +131,82 @@ class _Squares:
         return np.asarray(loss @ self.weights)
 
 
-def _cap(model: Model, positive_part: bool) -> float:
+def _weight_cap(model: Model, positive_part: bool) -> float:
     """A weight of 1, as a multiple of the Bayes weight."""
     return min(1 / model.weight, 1e100) if positive_part else np.inf
 
 
-def _one_of(mean: ArrayLike | None, prior_var: float | None) -> None:
+def _require_mean_or_prior(mean: ArrayLike | None, prior_var: float | None) -> None:
     if (mean is None) == (prior_var is None):
         raise ValueError("this regret depends on the population's mean: give either mean or prior_var")
 
 
-def _spread(model: Model, precision: float, mean: ArrayLike | None, prior_var: float | None) -> _Squares:
+def _spread_of_mean(
+    model: Model, precision: float, mean: ArrayLike | None, prior_var: float | None
+) -> _SumOfSquares:
     """The law of the squares of an estimate of mu about its own average, times its `precision`."""
-    _one_of(mean, prior_var)
+    _require_mean_or_prior(mean, prior_var)
     if mean is None:
-        return _Squares.noncentral(
+        return _SumOfSquares.noncentral(
             model.dim - 1, scale=1 + precision * checks.number("prior_var", prior_var, 0)
         )
-    return _Squares.noncentral(
+    return _SumOfSquares.noncentral(
         model.dim - 1, precision * model.dim * float(model.mean_vector("mean", mean).var())
     )
 
 
 def local_mean(users: int, dim: int, noise_var: float, population_var: float) -> Regret:
-    """m d R0, where R0 = noise_var**2 / (noise_var + population_var)."""
+    """The regret of the local means: m d R0, where R0 = noise_var**2 / (noise_var + population_var).
+
+    Args:
+        users: The number of users, m.
+        dim: The number of coordinates, d.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+
+    Returns:
+        The users' total regret, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If a size is under 1, a variance is negative or `noise_var` is 0.
+    """
     model = Model(users, dim, noise_var, population_var)
     return model.regret(model.users * model.dim)
 
 
 def bayes(users: int, dim: int, noise_var: float, population_var: float) -> Regret:
-    """0, by definition. Its `mse` is the least possible."""
+    """The regret of the Bayes rule, which is 0 by definition.
+
+    Args:
+        users: The number of users, m.
+        dim: The number of coordinates, d.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+
+    Returns:
+        A regret of 0, whose `mse` is the least possible.
+
+    Raises:
+        ValueError: If a size is under 1, a variance is negative or `noise_var` is 0.
+    """
     return Model(users, dim, noise_var, population_var).regret(0)
 
 
 def pooled_mean(users: int, dim: int, noise_var: float, population_var: float) -> Regret:
-    """d R0, for every mean."""
+    """The regret of eq. 3, which is d R0 for every mean.
+
+    Args:
+        users: The number of users, m.
+        dim: The number of coordinates, d.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+
+    Returns:
+        The users' total regret, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If a size is under 1, a variance is negative or `noise_var` is 0.
+    """
     return Model(users, dim, noise_var, population_var).regret(dim)
 
 
@@ -172,7 +220,24 @@ def hyper_prior(
     prior_mean: ArrayLike = 0.0,
     mean: ArrayLike | None = None,
 ) -> Regret:
-    """At `mean`, or without it averaged over the rule's own hyper-prior."""
+    """The regret of eq. 4 at `mean`, or without it averaged over the rule's own hyper-prior.
+
+    Args:
+        users: The number of users, m.
+        dim: The number of coordinates, d.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+        prior_var: The hyper-prior's variance in each coordinate. It may be 0 or infinite.
+        prior_mean: The hyper-prior's mean, as one number or one for each coordinate.
+        mean: The population's mean, as one number or one for each coordinate.
+
+    Returns:
+        The users' total regret, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If a size is under 1, a variance is negative or `noise_var` is 0, or a mean does not fit
+            `dim`.
+    """
     model = Model(users, dim, noise_var, population_var)
     precision = model.users / model.total_var
     share = 1 / (1 + precision * checks.number("prior_var", prior_var, 0, infinite=True))
@@ -185,10 +250,25 @@ def hyper_prior(
 def james_stein(
     users: int, dim: int, noise_var: float, population_var: float, *, positive_part: bool = True
 ) -> Regret:
-    """3 d R0 as printed, for every mean."""
+    """The regret of eq. 6, which is the same for every mean. As printed it is 3 d R0, from 4 users on.
+
+    Args:
+        users: The number of users, m.
+        dim: The number of coordinates, d.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+        positive_part: Whether the rule stops at its target. False is the rule as printed.
+
+    Returns:
+        The users' total regret, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If a size is under 1, a variance is negative or `noise_var` is 0.
+    """
     model = Model(users, dim, noise_var, population_var)
     return model.regret(
-        dim * (1 + float(_Squares.noncentral(model.users - 1).stein_loss(_cap(model, positive_part))))
+        dim
+        * (1 + float(_SumOfSquares.noncentral(model.users - 1).stein_loss(_weight_cap(model, positive_part))))
     )
 
 
@@ -204,19 +284,39 @@ def hierarchical_james_stein(
     positive_part: bool = True,
     channel_var: float = 0.0,
 ) -> Regret:
-    """Eq. 8, or eq. 7 with `known_variance`.
+    """The regret of eq. 8, or of eq. 7 with `known_variance`.
 
-    With `channel_var`, the rule sees each x_i only through that much more noise, as in Theorem IV.3.
+    Args:
+        users: The number of users, m.
+        dim: The number of coordinates, d.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+        mean: The population's mean, as one number or one for each coordinate.
+        prior_var: In place of `mean`, the variance of a normal law of its entries, over which to average.
+        known_variance: Whether the rule is given `population_var`, and need not estimate it.
+        positive_part: Whether the rule stops at its target. False is the rule as printed.
+        channel_var: The variance of further noise through which the rule sees each x_i, as in Theorem IV.3.
+
+    Returns:
+        The users' total regret, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If a size is under 1, a variance is negative or `noise_var` is 0, or unless exactly one
+            of `mean` and `prior_var` is given.
     """
     model = Model(users, dim, noise_var, population_var)
     seen = Model(users, dim, noise_var + checks.number("channel_var", channel_var, 0), population_var)
-    spread, dof = _spread(seen, seen.users / seen.total_var, mean, prior_var), seen.dim * (seen.users - 1)
-    cap = _cap(seen, positive_part)
+    spread, dof = (
+        _spread_of_mean(seen, seen.users / seen.total_var, mean, prior_var),
+        seen.dim * (seen.users - 1),
+    )
+    cap = _weight_cap(seen, positive_part)
     if known_variance:
         loss = float(spread.stein_loss(1.0 if positive_part else np.inf))
     elif not positive_part or dof <= 2:
         loss = float(
-            _Squares.noncentral(dof).stein_loss(cap) + spread.stein_loss(0.0 if positive_part else np.inf)
+            _SumOfSquares.noncentral(dof).stein_loss(cap)
+            + spread.stein_loss(0.0 if positive_part else np.inf)
         )
     else:
         # The second weight's cap is the first weight, which is random.
@@ -224,7 +324,7 @@ def hierarchical_james_stein(
         across = weights @ spread.stein_loss((dof - 2) / squares) + special.chdtr(
             dof, (dof - 2) / cap
         ) * spread.stein_loss(cap)
-        loss = float(_Squares.noncentral(dof).stein_loss(cap) + across)
+        loss = float(_SumOfSquares.noncentral(dof).stein_loss(cap) + across)
     blur = users * dim * population_var**2 * channel_var / (model.total_var * seen.total_var)
     return model.regret(((1 + loss) * seen.unit + blur) / model.unit)
 
@@ -239,19 +339,38 @@ def flat_james_stein(
     prior_var: float | None = None,
     positive_part: bool = True,
 ) -> Regret:
-    """Small only while the entries of mu are nearly equal."""
+    """The regret of James-Stein on all entries at once. It is small only if mu's entries are nearly equal.
+
+    Args:
+        users: The number of users, m.
+        dim: The number of coordinates, d.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+        mean: The population's mean, as one number or one for each coordinate.
+        prior_var: In place of `mean`, the variance of a normal law of its entries, over which to average.
+        positive_part: Whether the rule stops at its target. False is the rule as printed.
+
+    Returns:
+        The users' total regret, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If a size is under 1, a variance is negative or `noise_var` is 0, or unless exactly one
+            of `mean` and `prior_var` is given.
+    """
     model = Model(users, dim, noise_var, population_var)
-    _one_of(mean, prior_var)
+    _require_mean_or_prior(mean, prior_var)
     if mean is not None:
         squares, weights = np.array([dim * model.mean_vector("mean", mean).var()]), np.ones(1)
     else:
         squares, weights = quadrature.chi_square(max(dim - 1, 1))
         squares = squares * checks.number("prior_var", prior_var, 0) * (dim > 1)
     laws = (
-        _Squares.noncentral(model.users * model.dim - 1, model.users * each / model.total_var)
+        _SumOfSquares.noncentral(model.users * model.dim - 1, model.users * each / model.total_var)
         for each in squares
     )
-    return model.regret(1 + float(weights @ [law.stein_loss(_cap(model, positive_part)) for law in laws]))
+    return model.regret(
+        1 + float(weights @ [law.stein_loss(_weight_cap(model, positive_part)) for law in laws])
+    )
 
 
 def _unknown_variance_loss(model: Model, channel_var: float, others: float) -> float:
@@ -280,10 +399,31 @@ def own_sample(
     mean: ArrayLike | None = None,
     prior_var: float | None = None,
 ) -> Regret:
-    """For any mean, unless `across` or `radius` is used.
+    """The regret of the own-sample rule. It is the same for every mean, unless `across` or `radius` is used.
 
-    With `coordinates`, each user sends only that many, in rotation. The cost of an unknown variance
-    is then approximate, to about 1%; everything else is exact.
+    With `coordinates`, the cost of an unknown variance is approximate, to about 1%. Everything else is
+    exact.
+
+    Args:
+        users: The number of users, m.
+        dim: The number of coordinates, d.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+        channel_var: The variance of the noise that the channel adds to each entry sent.
+        known_variance: Whether the rule is given `population_var`, and need not estimate it.
+        coordinates: How many coordinates each user sends, in rotation. By default it sends all.
+        across: Whether the rule applies James-Stein across the coordinates of its estimate of mu.
+        radius: The radius for which the rule shrinks that estimate towards 0, if it does.
+        mean: The population's mean, as one number or one for each coordinate.
+        prior_var: In place of `mean`, the variance of a normal law of its entries, over which to average.
+
+    Returns:
+        The users' total regret, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If a size is under 1, a variance is negative or `noise_var` is 0, or
+            `estimators.own_sample` would refuse these options. Also if `across` and `radius` are both used,
+            or either is used without exactly one of `mean` and `prior_var`.
     """
     model = Model(users, dim, noise_var, population_var)
     sent = dim if coordinates is None else checks.integer("coordinates", coordinates, most=dim)
@@ -302,11 +442,11 @@ def own_sample(
     if across:
         return model.regret(
             users
-            * (1 + float(_spread(model, precision, mean, prior_var).stein_loss(1.0)))
+            * (1 + float(_spread_of_mean(model, precision, mean, prior_var).stein_loss(1.0)))
             / (precision * model.total_var)
         )
     if radius is not None:
-        _one_of(mean, prior_var)
+        _require_mean_or_prior(mean, prior_var)
         size = (
             checks.number("prior_var", prior_var, 0)
             if mean is None

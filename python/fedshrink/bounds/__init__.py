@@ -1,7 +1,7 @@
 """Lower bounds, and the tools behind them.
 
 A `Bound` is certified, constants included, and is a float. A `Rate` gives only an order of growth,
-and is not. Both say which classes of protocol they cover.
+and is not. Both say which classes of protocol they cover. An argument of the wrong type raises TypeError.
 """
 
 from fedshrink.bounds._contraction import (
@@ -33,7 +33,7 @@ from fedshrink.bounds._personalized import (
     regret_rate,
 )
 from fedshrink.bounds._reductions import assouad, fano, hellinger_rate, le_cam
-from fedshrink.bounds._results import Bound, ProtocolClass, Rate
+from fedshrink.bounds._results import Bound, ProtocolClass, Rate, Side
 from fedshrink.bounds._risks import (
     bernoulli_risk,
     distribution_risk,
@@ -58,6 +58,7 @@ __all__ = [
     "PaperParameters",
     "ProtocolClass",
     "Rate",
+    "Side",
     "assouad",
     "bernoulli_risk",
     "constrained_regret_rate",

@@ -23,7 +23,7 @@ _LEAST_KL = 1e-9
 
 
 class Interval(NamedTuple):
-    """A coefficient lies between these. Only `high` may go into a bound on risk."""
+    """A coefficient lies between `low` and `high`. Only `high` may go into a bound on risk."""
 
     low: float
     high: float
@@ -57,7 +57,19 @@ def _pairs(rows: Floats, needed: Flags | None = None) -> Iterator[tuple[Floats, 
 
 
 def sdpi_tv(matrix: ArrayLike, input_law: ArrayLike | None = None) -> float:
-    """Dobrushin's coefficient: the largest total variation between two rows."""
+    """Dobrushin's coefficient: the largest total variation between two rows.
+
+    Args:
+        matrix: The channel. It has a row for each input, which is the law of the output.
+        input_law: If it is given, one of the two input laws being compared is fixed at it.
+
+    Returns:
+        The coefficient, from 0 to 1.
+
+    Raises:
+        ValueError: If a row of `matrix` or `input_law` is not a law, their sizes differ, or rows**2 *
+            columns is over 2**33.
+    """
     if input_law is None:
         pairs = _pairs(checks.probabilities("matrix", matrix, 2))
     else:
@@ -66,7 +78,7 @@ def sdpi_tv(matrix: ArrayLike, input_law: ArrayLike | None = None) -> float:
     return min(max((float(np.abs(p - q).sum(1).max()) / 2 for p, q in pairs), default=0.0), 1.0)
 
 
-def _free_input(rows: Floats) -> float:
+def _kl_with_free_input(rows: Floats) -> float:
     """The best pair of rows and the best weight on them (Ordentlich and Polyanskiy, 2021)."""
     best = 0.0
     for p, q in _pairs(rows):
@@ -90,7 +102,19 @@ def _free_input(rows: Floats) -> float:
 
 
 def sdpi_chi2(matrix: ArrayLike, input_law: ArrayLike | None = None) -> float:
-    """The coefficient for chi-square: the squared maximal correlation, or its largest over inputs."""
+    """The coefficient for chi-square: the squared maximal correlation, or its largest over inputs.
+
+    Args:
+        matrix: The channel. It has a row for each input, which is the law of the output.
+        input_law: If it is given, one of the two input laws being compared is fixed at it.
+
+    Returns:
+        The coefficient, from 0 to 1.
+
+    Raises:
+        ValueError: If a row of `matrix` or `input_law` is not a law, their sizes differ, or the input is
+            free and rows**2 * columns is over 2**33.
+    """
     if input_law is None:
         return sdpi_kl(matrix)
     rows, law = _on_support(matrix, input_law)
@@ -111,7 +135,7 @@ def _kl_ratios(others: Floats, rows: Floats, law: Floats) -> Floats:
     return _kl((others - law) @ (rows - output), output) / np.where(before > _LEAST_KL, before, np.inf)
 
 
-def _climb(rows: Floats, law: Floats) -> float:
+def _ascended_ratio(rows: Floats, law: Floats) -> float:
     """The best ratio found by an iteration that never lowers it, from the vertices and from random laws."""
     output, size = law @ rows, len(law)
     corners = np.argsort(_kl_ratios(np.eye(size), rows, law))[-64:]
@@ -133,7 +157,19 @@ def sdpi_kl(matrix: ArrayLike, input_law: None = None) -> float: ...
 @overload
 def sdpi_kl(matrix: ArrayLike, input_law: ArrayLike) -> Interval: ...
 def sdpi_kl(matrix: ArrayLike, input_law: ArrayLike | None = None) -> float | Interval:
-    """The coefficient for KL. With a fixed input the problem is not convex, so it gives an `Interval`.
+    """The strong data processing coefficient for KL divergence.
+
+    Args:
+        matrix: The channel. It has a row for each input, which is the law of the output.
+        input_law: If it is given, one of the two input laws being compared is fixed at it.
+
+    Returns:
+        The coefficient, from 0 to 1. With `input_law` the problem is not convex, so the result is an
+        `Interval` that holds it.
+
+    Raises:
+        ValueError: If a row of `matrix` or `input_law` is not a law, their sizes differ, or rows**2 *
+            columns is over 2**33.
 
     >>> round(sdpi_kl([[0.9, 0.1], [0.1, 0.9]]), 6)
     0.64
@@ -141,12 +177,12 @@ def sdpi_kl(matrix: ArrayLike, input_law: ArrayLike | None = None) -> float | In
     0.552096
     """
     if input_law is None:
-        return _free_input(checks.probabilities("matrix", matrix, 2))
+        return _kl_with_free_input(checks.probabilities("matrix", matrix, 2))
     rows, law = _on_support(matrix, input_law)
     near = sdpi_chi2(rows, law)
-    high = min(_free_input(rows), near / float(law.min()))
+    high = min(_kl_with_free_input(rows), near / float(law.min()))
     if len(law) != 2:
-        return Interval(min(max(near, _climb(rows, law)), high), high)
+        return Interval(min(max(near, _ascended_ratio(rows, law)), high), high)
 
     def ratio(log_odds: float) -> float:
         return float(_kl_ratios(special.expit([log_odds, -log_odds]), rows, law))
@@ -159,6 +195,15 @@ def sdpi_product(factors: Iterable[tuple[ArrayLike, ArrayLike]]) -> Interval:
     """Tensorization: the KL coefficient of a product of (matrix, input_law) pairs is their largest.
 
     This is false without fixed inputs: there, two uses of a channel contract less than one.
+
+    Args:
+        factors: The (matrix, input_law) pairs, each as `sdpi_kl` takes them.
+
+    Returns:
+        An interval that holds the product's coefficient.
+
+    Raises:
+        ValueError: If there is no pair, or `sdpi_kl` refuses one.
     """
     intervals = [sdpi_kl(*channel_and_input(*factor)) for factor in factors]
     if not intervals:
@@ -167,19 +212,47 @@ def sdpi_product(factors: Iterable[tuple[ArrayLike, ArrayLike]]) -> Interval:
 
 
 def sdpi_binary_symmetric(flip: float) -> float:
-    """The KL coefficient of a bit that flips with this chance. For total variation, take the root."""
+    """The KL coefficient of a bit that may flip. For total variation, take its square root.
+
+    Args:
+        flip: The chance of a flip.
+
+    Returns:
+        The coefficient, from 0 to 1.
+
+    Raises:
+        ValueError: If `flip` is not from 0 to 1.
+    """
     return (1 - 2 * checks.number("flip", flip, 0, 1)) ** 2
 
 
 def sdpi_erasure(erasure: float) -> float:
-    """Every coefficient of a channel that erases its input with this chance."""
+    """The coefficient, for every divergence, of a channel that may erase its input.
+
+    Args:
+        erasure: The chance of an erasure.
+
+    Returns:
+        The coefficient, from 0 to 1.
+
+    Raises:
+        ValueError: If `erasure` is not from 0 to 1.
+    """
     return 1 - checks.number("erasure", erasure, 0, 1)
 
 
 def sdpi_gaussian(signal_var: float, noise_var: float) -> float:
     """The KL coefficient, either way, between a normal signal and its sum with normal noise.
 
-    It is their squared correlation. With an infinite `signal_var`, as with a free input, it is 1.
+    Args:
+        signal_var: The variance of the signal. Infinity stands for a free input, and gives 1.
+        noise_var: The variance of the noise.
+
+    Returns:
+        Their squared correlation.
+
+    Raises:
+        ValueError: If `signal_var` is negative or `noise_var` is not positive.
     """
     signal, noise = (
         checks.number("signal_var", signal_var, 0, infinite=True),
@@ -189,6 +262,17 @@ def sdpi_gaussian(signal_var: float, noise_var: float) -> float:
 
 
 def sdpi_gaussian_tv(amplitude: float, noise_var: float) -> float:
-    """The total variation coefficient of normal noise added to an input of at most `amplitude` in size."""
+    """The total variation coefficient of normal noise added to a bounded input.
+
+    Args:
+        amplitude: The largest size of the input, which may be infinite.
+        noise_var: The variance of the noise.
+
+    Returns:
+        The coefficient, from 0 to 1.
+
+    Raises:
+        ValueError: If `amplitude` is negative or `noise_var` is not positive.
+    """
     reach = checks.number("amplitude", amplitude, 0, infinite=True)
     return math.erf(reach / math.sqrt(2 * checks.positive("noise_var", noise_var)))

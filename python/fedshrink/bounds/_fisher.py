@@ -17,7 +17,16 @@ from fedshrink.constraints import Bits, Constraint
 def quantized_fisher(law: ArrayLike, jacobian: ArrayLike, matrix: ArrayLike) -> Floats:
     """The Fisher matrix of a finite model, seen through a channel.
 
-    `jacobian` has the derivatives of `law`: a row for each symbol and a column for each parameter.
+    Args:
+        law: The probability of each symbol.
+        jacobian: The derivatives of `law`, with a row for each symbol and a column for each parameter.
+        matrix: The channel. It has a row for each input, which is the law of the output.
+
+    Returns:
+        The Fisher information in one output, of shape (parameters, parameters).
+
+    Raises:
+        ValueError: If `law` or a row of `matrix` is not a law, or the three do not have the same symbols.
 
     >>> quantized_fisher([0.5, 0.5], [-1, 1], [[0.75, 0.25], [0.25, 0.75]])
     array([[1.]])
@@ -34,7 +43,18 @@ def quantized_fisher(law: ArrayLike, jacobian: ArrayLike, matrix: ArrayLike) -> 
 
 
 def quantized_gaussian_fisher(cuts: ArrayLike, mean: float = 0.0, noise_var: float = 1.0) -> float:
-    """The Fisher information about the mean in the cell, between `cuts`, of one normal draw.
+    """The Fisher information about a normal mean that is left in the cell of one draw.
+
+    Args:
+        cuts: The points between the cells, in any order.
+        mean: The mean of the draw.
+        noise_var: The variance of the draw.
+
+    Returns:
+        The information, which is at most 1 / `noise_var`.
+
+    Raises:
+        ValueError: If an argument is not finite, or `noise_var` is not positive.
 
     >>> round(quantized_gaussian_fisher([0.0]), 4)
     0.6366
@@ -50,16 +70,27 @@ def quantized_gaussian_fisher(cuts: ArrayLike, mean: float = 0.0, noise_var: flo
     return float(slope @ (slope / mass[mass > 0])) / variance
 
 
-def _cap(value: float, over: str) -> Bound:
+def _trace_cap(value: float, over: str) -> Bound:
     return Bound(value, "the trace caps", ProtocolClass.BLACKBOARD, over, side="upper")
 
 
 def fisher_trace_cap(
     constraint: Constraint, fisher: ArrayLike, *, subgaussian_var: float | None = None
 ) -> Bound:
-    """The most trace that a message's Fisher matrix can have, when the data's is `fisher`.
+    """The most trace that a message's Fisher matrix can have.
 
-    Give `subgaussian_var` if the score is sub-Gaussian with that variance in every direction.
+    Args:
+        constraint: The limit on each user's message, a `Bits` or a `LocalPrivacy`.
+        fisher: The Fisher matrix of one user's data, or a number for one parameter.
+        subgaussian_var: If the score is sub-Gaussian in every direction, its variance proxy. It may lower
+            the cap.
+
+    Returns:
+        An upper bound on the trace, in the units of `fisher`.
+
+    Raises:
+        ValueError: If `fisher` is not symmetric or has a negative eigenvalue, or `subgaussian_var` is
+            negative.
     """
     limit, matrix = constraints.checked(constraint), np.atleast_2d(checks.finite_array("fisher", fisher))
     if matrix.shape != matrix.shape[:1] * 2 or not matrix.size or not np.allclose(matrix, matrix.T):
@@ -73,18 +104,44 @@ def fisher_trace_cap(
         caps = [limit.chi2_information * values[0], limit.contraction * values.sum()]
     if subgaussian_var is not None:
         caps.append(2 * checks.number("subgaussian_var", subgaussian_var, 0) * limit.information_nats)
-    return _cap(min(caps), "one user's message")
+    return _trace_cap(min(caps), "one user's message")
 
 
 def gaussian_trace_cap(constraint: Constraint, dim: int) -> Bound:
-    """The most Fisher trace in a message about the mean of N(theta, I)."""
+    """The most Fisher trace in a message about the mean of N(theta, I).
+
+    Args:
+        constraint: The limit on each user's message, a `Bits` or a `LocalPrivacy`.
+        dim: The length of the vector.
+
+    Returns:
+        An upper bound on the trace, which is at most `dim`.
+
+    Raises:
+        ValueError: If `dim` is under 1.
+    """
     limit, dim = constraints.checked(constraint), checks.integer("dim", dim)
     rate_distortion = -dim * math.expm1(-2 * limit.information_nats / dim)
-    return _cap(min(limit.gaussian_fisher, rate_distortion, dim * limit.contraction), "one user's message")
+    return _trace_cap(
+        min(limit.gaussian_fisher, rate_distortion, dim * limit.contraction), "one user's message"
+    )
 
 
 def van_trees(*, trace: float, width: float, users: int = 1, dim: int = 1) -> Bound:
-    """A lower bound on risk over a cube of side `width`, if a message's Fisher trace is at most `trace`."""
+    """Van Trees's inequality, for parameters in a cube.
+
+    Args:
+        trace: The most Fisher trace that one user's message can have.
+        width: The side of the cube, in the units of the parameters. It may be infinite.
+        users: The number of users.
+        dim: The number of parameters.
+
+    Returns:
+        A lower bound on the worst-case summed squared error.
+
+    Raises:
+        ValueError: If `trace` is negative, `width` is not positive or a size is under 1.
+    """
     users, dim = checks.integer("users", users), checks.integer("dim", dim)
     prior = math.tau / checks.positive("width", width, infinite=True)
     information = users * checks.number("trace", trace, 0) + dim * prior * prior

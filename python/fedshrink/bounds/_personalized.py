@@ -16,57 +16,131 @@ from fedshrink.bounds._results import Bound, ProtocolClass, Rate
 from fedshrink.reference import zipf_exponent
 from fedshrink.regret import Model
 
-_ONE_ROUND, _ANY = ProtocolClass.PUBLIC_COINS, ProtocolClass.BLACKBOARD
+_ONE_ROUND, _ANY_PROTOCOL = ProtocolClass.PUBLIC_COINS, ProtocolClass.BLACKBOARD
 
 
-def _ball(radius: float) -> str:
+def _describe_ball(radius: float) -> str:
     return "all means" if math.isinf(radius) else f"means in the ball of radius {radius:g} a coordinate"
 
 
-def _budget(bits: float, radius: float) -> tuple[float, float]:
+def _checked_budget(bits: float, radius: float) -> tuple[float, float]:
     return checks.number("bits", bits, 0, infinite=True), checks.positive("radius", radius, infinite=True)
 
 
 def minimax_regret(*, dim: int, noise_var: float, population_var: float) -> Bound:
-    """Theorems III.1 and III.3: d R0. `estimators.pooled_mean` attains it. It is false on a ball."""
+    """Theorems III.1 and III.3: d R0. `estimators.pooled_mean` attains it. It is false on a ball.
+
+    Args:
+        dim: The length of the vector.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+
+    Returns:
+        A lower bound on the users' worst-case total regret, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If `dim` is under 1, `noise_var` is not positive or `population_var` is negative.
+    """
     return Bound(
-        dim * Model(1, dim, noise_var, population_var).unit, "Theorems III.1 and III.3", _ANY, "all means"
+        dim * Model(1, dim, noise_var, population_var).unit,
+        "Theorems III.1 and III.3",
+        _ANY_PROTOCOL,
+        "all means",
     )
 
 
 def le_cam_regret(*, noise_var: float, population_var: float, exact: bool = False) -> Bound:
-    """Le Cam's two points, for one coordinate: R0 / 8, or 0.331 R0 with the `exact` total variation."""
+    """Le Cam's two points, for one coordinate: R0 / 8, or 0.331 R0 with `exact`.
+
+    Args:
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+        exact: Whether to use the exact total variation, and not Pinsker's bound on it.
+
+    Returns:
+        A lower bound on the users' worst-case total regret, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If `noise_var` is not positive or `population_var` is negative.
+    """
     gap = 2.3812 if exact else 1.0
     overlap = 2 * special.ndtr(-gap / 2) if exact else 1 - gap / 2
     over = f"any means with two that are {gap:g} standard errors of the users' average apart"
-    return Bound(gap**2 / 4 * overlap * Model(1, 1, noise_var, population_var).unit, "Le Cam", _ANY, over)
+    return Bound(
+        gap**2 / 4 * overlap * Model(1, 1, noise_var, population_var).unit, "Le Cam", _ANY_PROTOCOL, over
+    )
 
 
 def regret_rate(*, dim: int, noise_var: float, population_var: float) -> Rate:
-    """Theorem IV.1: the order of the minimax regret, given enough bits."""
-    return Rate(dim * Model(1, dim, noise_var, population_var).unit, "Theorem IV.1", _ONE_ROUND, _ball(1))
+    """Theorem IV.1: the order of the minimax regret, given enough bits.
+
+    Args:
+        dim: The length of the vector.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+
+    Returns:
+        The order of the total regret, which is not a bound.
+
+    Raises:
+        ValueError: If `dim` is under 1, `noise_var` is not positive or `population_var` is negative.
+    """
+    return Rate(
+        dim * Model(1, dim, noise_var, population_var).unit, "Theorem IV.1", _ONE_ROUND, _describe_ball(1)
+    )
 
 
 def constrained_regret_rate(
     *, users: int, dim: int, noise_var: float, population_var: float, bits: float
 ) -> Rate:
-    """Theorem IV.4 as printed. Without its constant it can exceed a regret that is achieved."""
+    """Theorem IV.4 as printed. Without its constant it can exceed a regret that is achieved.
+
+    Args:
+        users: The number of users, m.
+        dim: The length of the vector.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+        bits: The bits in a user's whole message. They may be infinite.
+
+    Returns:
+        The order of the total regret, which is not a bound.
+
+    Raises:
+        ValueError: If `users` is under 2, `dim` is under 1, `bits` is negative, `noise_var` is not positive
+            or `population_var` is negative.
+    """
     model = Model(checks.integer("users", users, 2), dim, noise_var, population_var)
-    heard = min(_budget(bits, 1)[0] * math.log(users), dim)
+    heard = min(_checked_budget(bits, 1)[0] * math.log(users), dim)
     factor = min(users / model.total_var, users / math.log(users), dim / heard if heard else math.inf)
-    return Rate(dim * model.unit * factor, "Theorem IV.4", _ONE_ROUND, _ball(1))
+    return Rate(dim * model.unit * factor, "Theorem IV.4", _ONE_ROUND, _describe_ball(1))
 
 
 def fano_regret(
     *, users: int, dim: int, noise_var: float, population_var: float, bits: float, radius: float = 1.0
 ) -> Bound:
-    """Theorem IV.4 with the constants of its proof, from 4 users and 5 coordinates. It is very loose."""
+    """Theorem IV.4 with the constants of its proof, from 4 users and 5 coordinates. It is very loose.
+
+    Args:
+        users: The number of users, m.
+        dim: The length of the vector.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+        bits: The bits in a user's whole message. They may be infinite.
+        radius: D, in the ball |mu|**2 <= dim * D**2. It may be infinite.
+
+    Returns:
+        A lower bound on the users' worst-case total regret, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If `users` is under 4, `dim` is under 5, `bits` or `population_var` is negative, or
+            `noise_var` or `radius` is not positive.
+    """
     model = Model(checks.integer("users", users, 4), checks.integer("dim", dim, 5), noise_var, population_var)
-    bits, radius = _budget(bits, radius)
+    bits, radius = _checked_budget(bits, radius)
     heard = min(3200 * bits * math.log(2) * math.log(users), dim)
     gap = min(radius**2, model.total_var / max(400 * math.log(users), 100 * (users - 1) * heard / dim))
     value = users * model.weight**2 * gap * (dim // 6 + 1) * (0.835 - 6 * math.log(2) / dim)
-    return Bound(value, "Theorem IV.4 by Fano", _ONE_ROUND, _ball(radius))
+    return Bound(value, "Theorem IV.4 by Fano", _ONE_ROUND, _describe_ball(radius))
 
 
 def ball_prior_information(dim: int) -> float:
@@ -92,19 +166,34 @@ def personalized_regret(
 ) -> Bound:
     """The van Trees bound: d R0 m / (1 + (m - 1)(1 - 4**(-bits / d)) + kappa v / D**2).
 
-    It holds for one round of messages whose length, entropy, prefix-free mean length or mutual
-    information is at most `bits`, at every mean in the ball.
+    It holds for one round of messages whose length, entropy, prefix-free mean length or mutual information
+    is at most `bits`, at every mean in the ball.
+
+    Args:
+        users: The number of users, m.
+        dim: The length of the vector.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+        bits: The bits in a user's whole message. They may be infinite.
+        radius: D, in the ball |mu|**2 <= dim * D**2. It may be infinite.
+
+    Returns:
+        A lower bound on the users' worst-case total regret, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If a size is under 1, `bits` or `population_var` is negative, or `noise_var` or `radius`
+            is not positive.
 
     >>> round(personalized_regret(users=100, dim=16, noise_var=0.1, population_var=1.0, bits=16), 3)
     0.188
     """
-    model, (bits, radius) = Model(users, dim, noise_var, population_var), _budget(bits, radius)
+    model, (bits, radius) = Model(users, dim, noise_var, population_var), _checked_budget(bits, radius)
     information = (
         1
         - (users - 1) * math.expm1(-math.log(4) * bits / dim)
         + ball_prior_information(dim) * model.total_var / radius / radius
     )
-    return Bound(dim * model.unit * users / information, "van Trees", _ONE_ROUND, _ball(radius))
+    return Bound(dim * model.unit * users / information, "van Trees", _ONE_ROUND, _describe_ball(radius))
 
 
 @dataclass(frozen=True)
@@ -139,9 +228,25 @@ def paper_parameters(
     max_population_var: float | None = None,
     radius: float = 1.0,
 ) -> PaperParameters:
-    """Theorem IV.3. `max_population_var` is S**2, by default `population_var`.
+    """The parameters of the scheme of Theorem IV.3.
 
     The printed channel noise, noise_var**2 / (S**2 m), is kept at most `noise_var`, as the proof needs.
+
+    Args:
+        users: The number of users, m.
+        dim: The length of the vector.
+        noise_var: The variance of a user's mean about its true mean.
+        population_var: The variance of the true means about the population's mean.
+        max_population_var: S**2, the most that the scheme must allow for. By default it is
+            `population_var`.
+        radius: D, in the ball |mu|**2 <= dim * D**2.
+
+    Returns:
+        The scheme's variances, its bits for a whole user, and its regret.
+
+    Raises:
+        ValueError: If a size is under 1, a variance is negative or `noise_var` is 0, `radius` is negative,
+            or `max_population_var` is under `population_var`.
     """
     model, radius = Model(users, dim, noise_var, population_var), checks.number("radius", radius, 0, 1e140)
     most = (
@@ -158,7 +263,7 @@ def paper_parameters(
     exact = regret.hierarchical_james_stein(
         users, dim, noise_var, population_var, mean=worst, positive_part=False, channel_var=channel_var
     )
-    achieved = Bound(exact, "Theorem IV.3", _ONE_ROUND, _ball(radius), side="upper")
+    achieved = Bound(exact, "Theorem IV.3", _ONE_ROUND, _describe_ball(radius), side="upper")
     return PaperParameters(
         channel_var,
         signal_var,

@@ -23,17 +23,20 @@ class ProtocolClass(IntEnum):
         return self.name.lower().replace("_", " ")
 
     def and_simpler(self) -> tuple["ProtocolClass", ...]:
+        """This class and those that it contains, with the simplest first."""
         return tuple(each for each in ProtocolClass if each <= self)
 
 
 class Bound(float):
     """A proved bound, constants included. It is a float, and says what it holds for.
 
-    Attributes:
+    Args:
+        value: The bound, in the units of what it bounds.
         name: The result that it comes from.
-        side: "lower": no method does better in the worst case. "upper": some method does this well.
-        covers: The classes of protocol that it holds for.
-        over: The set over which the worst case is taken.
+        widest: The widest class of protocol that it holds for. The attribute `covers` lists them all.
+        over: The set over which the worst case is taken, in words.
+        side: "lower" if no method does better in the worst case, and "upper" for a cap or for what some
+            method achieves.
     """
 
     certified: ClassVar[bool] = True
@@ -49,6 +52,7 @@ class Bound(float):
 
     @property
     def value(self) -> float:
+        """The bound as a plain float."""
         return float(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -64,7 +68,14 @@ class Bound(float):
 
 @dataclass(frozen=True)
 class Rate:
-    """An order of growth with its constant set to 1. It bounds nothing, so it is not a float."""
+    """An order of growth with its constant set to 1. It bounds nothing, so it is not a float.
+
+    Attributes:
+        value: The formula's value.
+        name: The result that it comes from.
+        widest: The widest class of protocol that it holds for.
+        over: The set over which the worst case is taken, in words.
+    """
 
     certified: ClassVar[bool] = False
     value: float
@@ -74,6 +85,7 @@ class Rate:
 
     @property
     def covers(self) -> tuple[ProtocolClass, ...]:
+        """The classes of protocol that the rate holds for, with the simplest first."""
         return self.widest.and_simpler()
 
     def __repr__(self) -> str:

@@ -14,11 +14,13 @@ from fedshrink.bounds._fisher import gaussian_trace_cap, van_trees
 from fedshrink.bounds._results import Bound, ProtocolClass, Rate
 from fedshrink.constraints import Bits, Constraint
 
-_ANY = ProtocolClass.BLACKBOARD
+_ANY_PROTOCOL = ProtocolClass.BLACKBOARD
 _CUBE, _SIMPLEX = "all probabilities", "all laws on the symbols"
 
 
-def _sizes(users: int, dim: int, constraint: Constraint, least_dim: int = 1) -> tuple[int, int, Constraint]:
+def _checked_sizes(
+    users: int, dim: int, constraint: Constraint, least_dim: int = 1
+) -> tuple[int, int, Constraint]:
     return (
         checks.integer("users", users),
         checks.integer("dim", dim, least_dim),
@@ -27,8 +29,22 @@ def _sizes(users: int, dim: int, constraint: Constraint, least_dim: int = 1) -> 
 
 
 def sdpi_bernoulli_risk(*, users: int, dim: int = 1, constraint: Constraint) -> Bound:
-    """B0: the lecture's own route to the next two bounds, through Assouad. They are several times larger."""
-    users, dim, limit = _sizes(users, dim, constraint)
+    """B0: the probabilities of `dim` bits, by the lecture's own route through Assouad.
+
+    `bernoulli_risk` and `product_bernoulli_risk` are several times larger.
+
+    Args:
+        users: The number of users.
+        dim: The number of coordinates.
+        constraint: The limit on each user's message, a `Bits` or a `LocalPrivacy`.
+
+    Returns:
+        A lower bound on the worst-case summed squared error.
+
+    Raises:
+        ValueError: If `users` or `dim` is under 1.
+    """
+    users, dim, limit = _checked_sizes(users, dim, constraint)
     information = users * limit.information_nats / dim
     step = min(1 / 4, 1 / (18 * information))
     return Bound(
@@ -37,14 +53,37 @@ def sdpi_bernoulli_risk(*, users: int, dim: int = 1, constraint: Constraint) -> 
 
 
 def bernoulli_risk(*, users: int, constraint: Constraint) -> Bound:
-    """B1: one probability. Randomized response nears it as the users grow."""
-    users, _, limit = _sizes(users, 1, constraint)
-    return Bound(1 / (4 * (1 + math.sqrt(users * limit.contraction)) ** 2), "B1", _ANY, _CUBE)
+    """B1: one probability. Randomized response nears it as the users grow.
+
+    Args:
+        users: The number of users.
+        constraint: The limit on each user's message, a `Bits` or a `LocalPrivacy`.
+
+    Returns:
+        A lower bound on the worst-case mean squared error.
+
+    Raises:
+        ValueError: If `users` is under 1.
+    """
+    users, _, limit = _checked_sizes(users, 1, constraint)
+    return Bound(1 / (4 * (1 + math.sqrt(users * limit.contraction)) ** 2), "B1", _ANY_PROTOCOL, _CUBE)
 
 
 def product_bernoulli_risk(*, users: int, dim: int, constraint: Constraint) -> Bound:
-    """B2: the probabilities of `dim` independent bits."""
-    users, dim, limit = _sizes(users, dim, constraint)
+    """B2: the probabilities of `dim` independent bits.
+
+    Args:
+        users: The number of users.
+        dim: The number of coordinates.
+        constraint: The limit on each user's message, a `Bits` or a `LocalPrivacy`.
+
+    Returns:
+        A lower bound on the worst-case summed squared error.
+
+    Raises:
+        ValueError: If `users` or `dim` is under 1.
+    """
+    users, dim, limit = _checked_sizes(users, dim, constraint)
     heard = users * min(limit.chi2_information, 2 * limit.information_nats) / dim
 
     def under_prior(log_shape: float) -> float:
@@ -52,18 +91,32 @@ def product_bernoulli_risk(*, users: int, dim: int, constraint: Constraint) -> B
         return dim / 4 / (heard * (1 + 1 / shape) ** 2 + shape + 1)
 
     apart = dim * bernoulli_risk(users=users, constraint=limit)
-    return Bound(max(solve.maximum(under_prior, -40, 40), apart), "B2", _ANY, _CUBE)
+    return Bound(max(solve.maximum(under_prior, -40, 40), apart), "B2", _ANY_PROTOCOL, _CUBE)
 
 
 def gaussian_risk(
     *, users: int, dim: int, constraint: Constraint, radius: float = 1.0, noise_var: float = 1.0
 ) -> Bound:
-    """B3: the mean of N(theta, noise_var I), whose coordinates are at most `radius` in size."""
+    """B3: the mean theta of N(theta, noise_var I), from one draw a user.
+
+    Args:
+        users: The number of users.
+        dim: The number of coordinates.
+        constraint: The limit on each user's message, a `Bits` or a `LocalPrivacy`.
+        radius: The largest size of a coordinate of theta. It may be infinite.
+        noise_var: The variance of each coordinate of a draw.
+
+    Returns:
+        A lower bound on the worst-case summed squared error, in the units of `noise_var`.
+
+    Raises:
+        ValueError: If `users` or `dim` is under 1, or `radius` or `noise_var` is not positive.
+    """
     trace = gaussian_trace_cap(constraint, dim) / checks.positive("noise_var", noise_var)
     value = van_trees(
         trace=trace, width=2 * checks.positive("radius", radius, infinite=True), users=users, dim=dim
     )
-    return Bound(value, "B3", _ANY, f"means within {radius:g} of zero in each coordinate")
+    return Bound(value, "B3", _ANY_PROTOCOL, f"means within {radius:g} of zero in each coordinate")
 
 
 def _mean_largest(dim: int, shape: float) -> float:
@@ -77,10 +130,21 @@ def _mean_largest(dim: int, shape: float) -> float:
 def distribution_risk(*, users: int, dim: int, constraint: Constraint) -> Bound:
     """B4: a law on `dim` symbols. It is van Trees's inequality under a Dirichlet prior.
 
+    Args:
+        users: The number of users.
+        dim: The number of symbols.
+        constraint: The limit on each user's message, a `Bits` or a `LocalPrivacy`.
+
+    Returns:
+        A lower bound on the worst-case summed squared error.
+
+    Raises:
+        ValueError: If `users` is under 1 or `dim` is under 2.
+
     >>> f"{distribution_risk(users=100_000, dim=256, constraint=Bits(4)):.3g}"
     '6.68e-05'
     """
-    users, dim, limit = _sizes(users, dim, constraint, least_dim=2)
+    users, dim, limit = _checked_sizes(users, dim, constraint, least_dim=2)
     tau = limit.chi2_information
 
     def under_prior(log_total: float) -> float:
@@ -93,7 +157,10 @@ def distribution_risk(*, users: int, dim: int, constraint: Constraint) -> Bound:
 
     # The prior's weight starts at 0.01, down to which the quadrature is accurate.
     return Bound(
-        solve.maximum(under_prior, math.log(0.01), math.log(users * dim) / 2 + 3), "B4", _ANY, _SIMPLEX
+        solve.maximum(under_prior, math.log(0.01), math.log(users * dim) / 2 + 3),
+        "B4",
+        _ANY_PROTOCOL,
+        _SIMPLEX,
     )
 
 
@@ -106,13 +173,37 @@ def effective_symbols(dim: int, constraint: Constraint) -> float:
 
 
 def mean_risk_rate(*, users: int, dim: int = 1, constraint: Constraint) -> Rate:
-    """The order of the risk for Bernoulli, product Bernoulli and Gaussian means, given many users."""
-    users, dim, limit = _sizes(users, dim, constraint)
+    """The order of the risk for Bernoulli, product Bernoulli and Gaussian means, given many users.
+
+    Args:
+        users: The number of users.
+        dim: The number of coordinates.
+        constraint: The limit on each user's message, a `Bits` or a `LocalPrivacy`.
+
+    Returns:
+        The order of the summed squared error, which is not a bound.
+
+    Raises:
+        ValueError: If `users` or `dim` is under 1.
+    """
+    users, dim, limit = _checked_sizes(users, dim, constraint)
     heard = limit.bits if isinstance(limit, Bits) else min(limit.epsilon, limit.epsilon**2)
-    return Rate(dim**2 / (users * min(heard, dim)), "the rate for means", _ANY, "bounded means")
+    return Rate(dim**2 / (users * min(heard, dim)), "the rate for means", _ANY_PROTOCOL, "bounded means")
 
 
 def distribution_risk_rate(*, users: int, dim: int, constraint: Constraint) -> Rate:
-    """The order of the risk for a law on `dim` symbols, given many users."""
-    users, dim, limit = _sizes(users, dim, constraint, least_dim=2)
-    return Rate(dim / (users * effective_symbols(dim, limit)), "the rate for laws", _ANY, _SIMPLEX)
+    """The order of the risk for a law on `dim` symbols, given many users.
+
+    Args:
+        users: The number of users.
+        dim: The number of symbols.
+        constraint: The limit on each user's message, a `Bits` or a `LocalPrivacy`.
+
+    Returns:
+        The order of the summed squared error, which is not a bound.
+
+    Raises:
+        ValueError: If `users` is under 1 or `dim` is under 2.
+    """
+    users, dim, limit = _checked_sizes(users, dim, constraint, least_dim=2)
+    return Rate(dim / (users * effective_symbols(dim, limit)), "the rate for laws", _ANY_PROTOCOL, _SIMPLEX)

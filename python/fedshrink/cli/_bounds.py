@@ -11,7 +11,7 @@ from fedshrink.bounds import Bound, Rate
 from fedshrink.cli import _figures
 from fedshrink.cli._theory import as_json, problem_of, scheme_options, setting_of, users_of
 from fedshrink.cli._write import check_outputs, report
-from fedshrink.simulation._schemes import SCHEMES
+from fedshrink.simulation import SCHEMES
 
 Row = dict[str, Any]
 

@@ -13,7 +13,6 @@ from fedshrink._base import checks
 from fedshrink.cli import _figures
 from fedshrink.cli._theory import as_json, problem_of, scheme_options, setting_of, users_of
 from fedshrink.cli._write import check_outputs, report
-from fedshrink.simulation._simulate import table
 
 
 @contextmanager
@@ -59,7 +58,9 @@ def _personalized(options: Namespace) -> None:
         results = simulation.sweep(
             schemes, trials=options.trials, seed=options.seed, executor=executor, progress=sys.stderr.isatty()
         )
-    report(as_json([result.to_dict() for result in results]) if options.json else table(results))
+    report(
+        as_json([result.to_dict() for result in results]) if options.json else simulation.sweep_table(results)
+    )
     _figures.save(options.plot, lambda plot: plot.regret(results))
 
 

@@ -21,7 +21,7 @@ class OnSymbols(Protocol):
 
     _least_dim = 2
 
-    def _values(self, values: ArrayLike) -> Integers:
+    def _checked_values(self, values: ArrayLike) -> Integers:
         symbols = np.atleast_1d(checks.real_array("symbols", values))
         if symbols.ndim != 1:
             raise ValueError(
@@ -33,7 +33,7 @@ class OnSymbols(Protocol):
         checks.require("symbols", symbols, inside, f"a whole number from 0 to {self.dim - 1}")
         return symbols.astype(np.int64, copy=False)
 
-    def _truth(self, truth: ArrayLike) -> Floats:
+    def _checked_truth(self, truth: ArrayLike) -> Floats:
         return checks.one_or_each("truth", checks.probabilities("truth", truth), self.dim)
 
     def _project(self, estimate: Any) -> Any:
@@ -46,7 +46,20 @@ class OnSymbols(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PublicCoins(Protocol):
-    """Users and server share `seed`. It may be published: privacy holds for every value of it."""
+    """The base of the protocols whose users and server share a seed.
+
+    The seed may be published, since privacy holds for every value of it.
+
+    Args:
+        dim: The number of symbols or coordinates, at most 2**24.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: In place of `epsilon`, the most bits in a report. This gives no privacy.
+        seed: The seed of the public coins, from 0 to 2**64 - 1. Users and server must share it.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: Unless exactly one of `epsilon` and `bits` is given.
+    """
 
     protocol_class = ProtocolClass.PUBLIC_COINS
 
@@ -57,7 +70,7 @@ class PublicCoins(Protocol):
         super().__post_init__()
         self._set("seed", checks.integer("seed", self.seed, 0, 2**64 - 1))
 
-    def _shared(self, owners: Integers, symbols: Integers) -> Words:
+    def _shared_words(self, owners: Integers, symbols: Integers) -> Words:
         """A word for each owner's row and each symbol. No row repeats one."""
         key = mixed(np.array([self.seed], np.uint64), np.ones(1, np.int64))
         return mixed(mixed(key, owners)[:, None], symbols)
@@ -68,7 +81,8 @@ class SendsCell(OnSymbols):
 
     @property
     @abstractmethod
-    def cells(self) -> int: ...
+    def cells(self) -> int:
+        """The number of values that a report can take."""
 
     @abstractmethod
     def _cell_of(self, symbols: Integers, ids: Integers) -> NDArray[np.integer]: ...
@@ -83,7 +97,7 @@ class SendsCell(OnSymbols):
             return min(1 << min(self.bits or 0, 31), most)
         return min(round(math.exp(self.epsilon)) + 1, most)
 
-    def _truthful(self, cells: int) -> float:
+    def _keep_chance(self, cells: int) -> float:
         """The chance that the true cell is kept, and not drawn afresh."""
         return 1.0 if self.epsilon is None else 1 / (1 + cells / math.expm1(self.epsilon))
 
@@ -96,14 +110,14 @@ class SendsCell(OnSymbols):
             cells[redrawn] = coins.below(self.cells, len(redrawn))
         return cells.view(np.uint8).reshape(-1, 4)[:, : self.report_bytes]
 
-    def _sent(self, reports: Reports) -> Integers:
+    def _sent_cells(self, reports: Reports) -> Integers:
         cells = reports[:, 0].astype(np.int64)
         for place in range(1, self.report_bytes):
             cells |= reports[:, place].astype(np.int64) << 8 * place
         return cells
 
     def _possible(self, reports: Reports, ids: Integers) -> Flags:
-        return self._sent(reports) < self.cells
+        return self._sent_cells(reports) < self.cells
 
 
 def cell_starts(dim: int, cells: int) -> Integers:

@@ -9,7 +9,7 @@ from fedshrink._base import checks, solve
 from fedshrink.bounds import Bound, ProtocolClass
 from fedshrink.constraints import Constraint
 from fedshrink.protocols._problems import Problem
-from fedshrink.protocols._protocol import LAST_USER, Protocol
+from fedshrink.protocols._protocol import MAX_USERS, Protocol
 
 
 def _candidates(problem: Problem, constraint: Constraint, within: ProtocolClass) -> list[Protocol]:
@@ -24,7 +24,20 @@ def _candidates(problem: Problem, constraint: Constraint, within: ProtocolClass)
 def best_protocol(
     problem: Problem, constraint: Constraint, users: int, within: ProtocolClass = ProtocolClass.BLACKBOARD
 ) -> Protocol:
-    """The protocol with the least worst-case risk, among those of the class `within` or a simpler one.
+    """Pick the protocol with the least worst-case risk.
+
+    Args:
+        problem: What is to be estimated or tested, such as `Distribution(dim=256)`.
+        constraint: The limit on each user's report, a `Bits` or a `LocalPrivacy`.
+        users: The number of users.
+        within: The widest class of protocol that is allowed.
+
+    Returns:
+        The protocol, ready to encode and estimate.
+
+    Raises:
+        ValueError: If the users are too few for any protocol, or over 2**53.
+        TypeError: If `problem` or `constraint` is of another type.
 
     >>> from fedshrink import LocalPrivacy, protocols
     >>> best_protocol(protocols.Distribution(dim=256), LocalPrivacy(1.0), users=100_000)
@@ -32,7 +45,7 @@ def best_protocol(
     """
     candidates, users = (
         _candidates(problem, constraint, within),
-        checks.integer("users", users, most=LAST_USER),
+        checks.integer("users", users, most=MAX_USERS),
     )
     risks = [problem.planned_risk(each, users) for each in candidates]
     if math.isinf(least := min(risks)):
@@ -43,9 +56,14 @@ def best_protocol(
 
 @dataclass(frozen=True)
 class UsersNeeded:
-    """No protocol reaches the target with fewer users than `at_least`; `protocol` does with `enough`.
+    """How many users it takes to reach a target.
 
-    `enough` rests on an exact risk if `exact`, and otherwise on an approximation.
+    Attributes:
+        target: The risk to reach.
+        at_least: No protocol of the classes that this bound covers reaches it with fewer users.
+        enough: The users with which `protocol` reaches it.
+        protocol: The best protocol for that many users.
+        exact: Whether `enough` rests on an exact risk, and not on an approximation.
     """
 
     target: float
@@ -55,6 +73,7 @@ class UsersNeeded:
     exact: bool
 
     def to_dict(self) -> dict[str, float]:
+        """The values "target", "users_at_least" and "users_enough", ready for JSON."""
         return {"target": self.target, "users_at_least": int(self.at_least), "users_enough": self.enough}
 
     def __str__(self) -> str:
@@ -67,7 +86,21 @@ class UsersNeeded:
 def users_needed(
     problem: Problem, constraint: Constraint, risk: float, within: ProtocolClass = ProtocolClass.BLACKBOARD
 ) -> UsersNeeded:
-    """How many users it takes to bring the worst-case risk, or both errors of a test, down to `risk`."""
+    """Find how many users it takes to bring the worst-case risk down to a target.
+
+    Args:
+        problem: What is to be estimated or tested, such as `Distribution(dim=256)`.
+        constraint: The limit on each user's report, a `Bits` or a `LocalPrivacy`.
+        risk: The target: a summed squared error, or for a test the chance of each kind of error.
+        within: The widest class of protocol that is allowed.
+
+    Returns:
+        A number of users that is necessary, and one that is enough.
+
+    Raises:
+        ValueError: If `risk` is not positive, or no protocol reaches it with 2**53 users.
+        TypeError: If `problem` or `constraint` is of another type.
+    """
     candidates, target = _candidates(problem, constraint, within), checks.positive("risk", risk)
 
     def reaches(protocol: Protocol, users: int) -> bool:
@@ -76,15 +109,15 @@ def users_needed(
     # A candidate that cannot beat the best so far costs one try.
     enough = None
     for each in candidates:
-        enough = solve.first_integer(partial(reaches, each), enough or LAST_USER) or enough
+        enough = solve.first_integer(partial(reaches, each), enough or MAX_USERS) or enough
     if enough is None:
-        least = min(problem.planned_risk(each, LAST_USER) for each in candidates)
+        least = min(problem.planned_risk(each, MAX_USERS) for each in candidates)
         raise ValueError(
             f"no protocol here reaches a risk of {target:g}; the least, with any users, is {least:.3g}"
         )
     fewest = (
-        solve.first_integer(lambda users: problem.lower_bound(constraint, users) <= target, LAST_USER)
-        or LAST_USER
+        solve.first_integer(lambda users: problem.lower_bound(constraint, users) <= target, MAX_USERS)
+        or MAX_USERS
     )
     bound, protocol = (
         problem.lower_bound(constraint, fewest),

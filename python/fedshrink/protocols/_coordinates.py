@@ -19,18 +19,18 @@ from fedshrink.protocols._protocol import Protocol, Reports, pack_bits, turns, u
 class OnVectors(Protocol):
     """Each user holds a row of `dim` numbers, and the truth is their mean."""
 
-    def _values(self, values: ArrayLike) -> NDArray[Any]:
+    def _checked_values(self, values: ArrayLike) -> NDArray[Any]:
         rows = checks.real_array("values", values)
         rows = rows.reshape(-1, 1) if self.dim == 1 and rows.ndim < 2 else rows
         if rows.shape[1:] != (self.dim,):
             raise ValueError(f"values must have shape (users, {self.dim}), not {rows.shape}")
-        self._check_values(rows)
+        self._require_entries(rows)
         return rows
 
-    def _check_values(self, rows: NDArray[Any]) -> None:
+    def _require_entries(self, rows: NDArray[Any]) -> None:
         checks.require("values", rows, np.isfinite(rows), "finite")
 
-    def _truth(self, truth: ArrayLike) -> Floats:
+    def _checked_truth(self, truth: ArrayLike) -> Floats:
         return np.broadcast_to(checks.one_or_each("truth", truth, self.dim), self.dim)
 
 
@@ -61,7 +61,7 @@ class SendsAnswers(OnVectors):
         return self.coordinates or 0
 
     @property
-    def _entries(self) -> int:
+    def _work_per_user(self) -> int:
         return self.report_bits
 
     @cached_property
@@ -88,7 +88,7 @@ class SendsAnswers(OnVectors):
         slots = 2 * self._places(ids) + unpack_bits(reports, self.report_bits)
         return np.bincount(slots.ravel(), minlength=2 * self.dim).reshape(-1, 2).T
 
-    def _summed(self, users: int, error: Callable[[int], float]) -> float:
+    def _sum_over_coordinates(self, users: int, error: Callable[[int], float]) -> float:
         """The sum over coordinates of an error that depends only on how many users send each."""
         fewer, extra = divmod(users * self.report_bits, self.dim)
         return (self.dim - extra) * error(fewer) + (extra * error(fewer + 1) if extra else 0.0)
@@ -102,18 +102,29 @@ class CoordinateSampling(SendsAnswers):
     """The probabilities of `dim` bits. With one bit and `epsilon` it is plain randomized response.
 
     A coordinate that no user sent is estimated as one half.
+
+    Args:
+        dim: The number of coordinates, from 1 to 2**24.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: In place of `epsilon`, the most bits in a report. This gives no privacy.
+        coordinates: How many coordinates each user reports, in rotation, at one bit each. They share
+            `epsilon`. By default it is the best number.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: Unless exactly one of `epsilon` and `bits` is given.
     """
 
     @property
     def _needs_ids(self) -> bool:  # type: ignore[override]
         return self.report_bits < self.dim
 
-    def _check_values(self, rows: NDArray[Any]) -> None:
+    def _require_entries(self, rows: NDArray[Any]) -> None:
         if rows.dtype != bool:
             checks.require("values", rows, (rows == 0) | (rows == 1), "0 or 1")
 
-    def _truth(self, truth: ArrayLike) -> Floats:
-        chances = super()._truth(truth)
+    def _checked_truth(self, truth: ArrayLike) -> Floats:
+        chances = super()._checked_truth(truth)
         checks.require("truth", chances, (chances >= 0) & (chances <= 1), "from 0 to 1")
         return chances
 
@@ -133,4 +144,6 @@ class CoordinateSampling(SendsAnswers):
         )
 
     def _worst_risk(self, users: int) -> float:
-        return self._summed(users, lambda senders: 0.25 / (self._signal**2 * senders) if senders else 0.25)
+        return self._sum_over_coordinates(
+            users, lambda senders: 0.25 / (self._signal**2 * senders) if senders else 0.25
+        )

@@ -67,7 +67,17 @@ class _SendsMask(Supporting):
 class SubsetSelection(_SendsMask):
     """A random subset of `size` symbols, exp(epsilon) times likelier if it holds the true one.
 
-    It has the least risk of these under local privacy. By default `size` is the best one.
+    It has the least risk of these protocols under local privacy. A report takes `dim` bits.
+
+    Args:
+        dim: The number of symbols, from 2 to 2**24.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: It must be None.
+        size: The number of symbols in a subset, from 1 to `dim` - 1. By default it is the best one.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: If `epsilon` is missing or `bits` is given.
 
     >>> protocol = SubsetSelection(dim=4, epsilon=2.0)
     >>> reports = protocol.encode(np.repeat([0, 1], 200_000))
@@ -115,7 +125,17 @@ class SubsetSelection(_SendsMask):
 
 
 class UnaryEncoding(_SendsMask):
-    """Optimised unary encoding: the true symbol's bit is a fair coin, and each other is rarely set."""
+    """Optimised unary encoding: the true symbol's bit is a fair coin, and each other is rarely set.
+
+    Args:
+        dim: The number of symbols, from 2 to 2**24.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: It must be None.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: If `epsilon` is missing or `bits` is given.
+    """
 
     @property
     def _support(self) -> tuple[float, float]:
@@ -135,12 +155,12 @@ class _SupportsCell(SendsCell, Supporting):
 
     @property
     def _support(self) -> tuple[float, float]:
-        truthful = self._truthful(self.cells)
+        truthful = self._keep_chance(self.cells)
         return truthful * self._collision + (1 - truthful) / self.cells, truthful * (1 - self._collision)
 
 
 class _OwnCell(_SupportsCell):
-    _needs_ids, _collision, _entries = False, 0.0, 1
+    _needs_ids, _collision, _work_per_user = False, 0.0, 1
 
     @property
     def cells(self) -> int:
@@ -150,17 +170,37 @@ class _OwnCell(_SupportsCell):
         return symbols
 
     def _tally(self, reports: Reports, ids: Integers) -> Integers:
-        return np.bincount(self._sent(reports), minlength=self.dim)
+        return np.bincount(self._sent_cells(reports), minlength=self.dim)
 
 
 class RandomizedResponse(_OwnCell):
-    """The true symbol, or else a random one. It is the best protocol once exp(epsilon) nears `dim`."""
+    """The true symbol, or else a random one. It is the best protocol once exp(epsilon) nears `dim`.
+
+    Args:
+        dim: The number of symbols, from 2 to 2**24.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: It must be None.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: If `epsilon` is missing or `bits` is given.
+    """
 
     _constraints = ("epsilon",)
 
 
 class PlainSymbol(_OwnCell):
-    """The symbol itself, where `bits` can hold it."""
+    """The symbol itself. This gives no privacy.
+
+    Args:
+        dim: The number of symbols, from 2 to 2**24.
+        epsilon: It must be None.
+        bits: The most bits in a report, which must be at least log2(dim).
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: If `bits` is missing or `epsilon` is given.
+    """
 
     _constraints = ("bits",)
 
@@ -170,7 +210,18 @@ class PlainSymbol(_OwnCell):
 
 
 class HashedResponse(_SupportsCell, PublicCoins):
-    """The symbol's cell under a shared hash, then randomized response. Its reports take a few bits."""
+    """The symbol's cell under a shared hash, then randomized response. Its reports take a few bits.
+
+    Args:
+        dim: The number of symbols, from 2 to 2**24.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: In place of `epsilon`, the most bits in a report. This gives no privacy.
+        seed: The seed of the public coins, from 0 to 2**64 - 1. Users and server must share it.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: Unless exactly one of `epsilon` and `bits` is given.
+    """
 
     @property
     def cells(self) -> int:
@@ -181,7 +232,7 @@ class HashedResponse(_SupportsCell, PublicCoins):
         return 1 / self.cells
 
     def _hashes(self, ids: Integers, symbols: Integers) -> Words:
-        words = self._shared(ids, symbols)
+        words = self._shared_words(ids, symbols)
         words >>= np.uint64(25)
         words *= np.uint64(self.cells)
         words >>= np.uint64(39)
@@ -192,7 +243,7 @@ class HashedResponse(_SupportsCell, PublicCoins):
 
     def _tally(self, reports: Reports, ids: Integers) -> Integers:
         return _column_sums(
-            self._hashes(ids, np.arange(self.dim)) == self._sent(reports).astype(np.uint64)[:, None]
+            self._hashes(ids, np.arange(self.dim)) == self._sent_cells(reports).astype(np.uint64)[:, None]
         )
 
 
@@ -200,6 +251,16 @@ class RandomPartition(_SupportsCell, PublicCoins):
     """The symbol's cell in a shared partition into near-equal cells, a new one for each user.
 
     It has the least risk of these under a limit on bits.
+
+    Args:
+        dim: The number of symbols, from 2 to 2**24.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: In place of `epsilon`, the most bits in a report. This gives no privacy.
+        seed: The seed of the public coins, from 0 to 2**64 - 1. Users and server must share it.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: Unless exactly one of `epsilon` and `bits` is given.
     """
 
     @property
@@ -217,12 +278,12 @@ class RandomPartition(_SupportsCell, PublicCoins):
 
     def _cell_of(self, symbols: Integers, ids: Integers) -> NDArray[np.integer]:
         ranks = np.count_nonzero(
-            self._shared(ids, np.arange(self.dim)) < self._shared(ids, symbols[:, None]), axis=1
+            self._shared_words(ids, np.arange(self.dim)) < self._shared_words(ids, symbols[:, None]), axis=1
         )
         return np.asarray(ranks * self.cells // self.dim)
 
     def _tally(self, reports: Reports, ids: Integers) -> Integers:
-        keys, cells = self._shared(ids, np.arange(self.dim)), self._sent(reports)[:, None]
+        keys, cells = self._shared_words(ids, np.arange(self.dim)), self._sent_cells(reports)[:, None]
         ends = np.take_along_axis(
             np.sort(keys, axis=1), self._starts[cells + np.array([0, 1])] - [0, 1], axis=1
         )

@@ -21,14 +21,15 @@ def _transform(blocks: Floats) -> Floats:
 class InGroups(SendsCell):
     """Users take `groups` groups in rotation. All of one group cut the symbols into the same cells."""
 
-    _entries = 1
+    _work_per_user = 1
 
     @property
     @abstractmethod
-    def groups(self) -> int: ...
+    def groups(self) -> int:
+        """The number of groups. A user's group is its id modulo this."""
 
     def _tally(self, reports: Reports, ids: Integers) -> Integers:
-        slots = ids % self.groups * self.cells + self._sent(reports)
+        slots = ids % self.groups * self.cells + self._sent_cells(reports)
         return np.bincount(slots, minlength=self.groups * self.cells).reshape(self.groups, self.cells)
 
 
@@ -37,7 +38,10 @@ class SendsHadamardSign(InGroups):
 
     @cached_property
     def groups(self) -> int:
-        """The shortest block that `bits` allow, or the length with the least variance under `epsilon`."""
+        """The number of groups of users, which is also the number of symbols in a block.
+
+        It is the least that `bits` allow, or the one with the least variance under `epsilon`.
+        """
         lengths = [2 << power for power in range((self.dim - 1).bit_length())]
         if self.epsilon is None:
             return next(length for length in lengths if self._cells_at(length) <= self._cell_budget(2**31))
@@ -47,7 +51,7 @@ class SendsHadamardSign(InGroups):
         return 2 * -(-self.dim // length)
 
     def _variance_at(self, length: int) -> float:
-        return 1 / self._cells_at(length) / self._truthful(self._cells_at(length)) ** 2
+        return 1 / self._cells_at(length) / self._keep_chance(self._cells_at(length)) ** 2
 
     @property
     def cells(self) -> int:
@@ -63,13 +67,23 @@ class SendsHadamardSign(InGroups):
 
     def _cell_laws(self, law: Floats) -> Floats:
         """Each group's law of the report."""
-        signed, truthful = _transform(self._blocks(law)).T, self._truthful(self.cells)
+        signed, truthful = _transform(self._blocks(law)).T, self._keep_chance(self.cells)
         exact = np.stack([signed[0] + signed, signed[0] - signed], -1).reshape(self.groups, -1) / 2
         return np.asarray(truthful * np.maximum(exact, 0.0) + (1 - truthful) / self.cells)
 
 
 class BlockHadamard(SendsHadamardSign):
-    """An estimate of the law from block Hadamard reports. It needs a user in each of `groups`."""
+    """An estimate of the law from block Hadamard reports. It needs a user in each of `groups`.
+
+    Args:
+        dim: The number of symbols, from 2 to 2**24.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: In place of `epsilon`, the most bits in a report. This gives no privacy.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: Unless exactly one of `epsilon` and `bits` is given.
+    """
 
     def _need_users(self, counts: Integers | Floats) -> None:
         if not counts.all():
@@ -79,7 +93,7 @@ class BlockHadamard(SendsHadamardSign):
 
     def _estimate(self, tally: Floats, users: int) -> Floats:
         self._need_users(counts := tally.sum(1))
-        signed = (tally[:, 0::2] - tally[:, 1::2]).T / (counts * self._truthful(self.cells))
+        signed = (tally[:, 0::2] - tally[:, 1::2]).T / (counts * self._keep_chance(self.cells))
         return _transform(signed).ravel()[: self.dim] / self.groups
 
     def _risk(self, users: int, truth: Floats) -> float:
@@ -87,7 +101,7 @@ class BlockHadamard(SendsHadamardSign):
         laws, sizes = self._cell_laws(truth), self._blocks(np.ones(self.dim)).sum(1)
         plus, minus = laws[:, 0::2], laws[:, 1::2]
         variances = (1 / counts) @ (plus + minus - (plus - minus) ** 2)
-        return float(variances @ sizes) / (self.groups * self._truthful(self.cells)) ** 2
+        return float(variances @ sizes) / (self.groups * self._keep_chance(self.cells)) ** 2
 
     def _worst_risk(self, users: int) -> float:
         """Among laws that are uniform within blocks, the risk is a parabola in a short last block's mass."""

@@ -34,8 +34,20 @@ def _lost_share(dim: int, length: float, clip: float) -> float:
 class PrivUnitG(OnGaussians):
     """A normal vector, exp(epsilon) times likelier where it leans far towards the user's own.
 
-    A row longer than `clip` is first shortened to it. That trades bias for variance, and `risk`
-    counts both. By default `clip` is four standard deviations past any row's typical length.
+    It estimates a Gaussian mean. A report takes 16 bits a coordinate.
+
+    Args:
+        dim: The number of coordinates, from 1 to 2**24.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: It must be None.
+        radius: The largest size of a coordinate of the mean, in the units of the data.
+        noise_var: The variance of each coordinate of a user's row.
+        clip: A longer row is first shortened to this Euclidean length. That trades bias for variance, and
+            `risk` counts both. By default it is four standard deviations past any row's typical length.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: If `epsilon` is missing or `bits` is given.
     """
 
     _constraints, _needs_ids = ("epsilon",), False
@@ -53,7 +65,7 @@ class PrivUnitG(OnGaussians):
         return 16 * self.dim
 
     @property
-    def _lean(self) -> float:
+    def _threshold(self) -> float:
         """G: the threshold, which is also the report's mean length along the user's direction."""
         return math.sqrt(self.constraint.gaussian_fisher)
 
@@ -68,7 +80,7 @@ class PrivUnitG(OnGaussians):
         )
         direction = scaled * np.where(kept, 1.0, -1.0) / length
 
-        below, above = special.ndtr([self._lean, -self._lean])
+        below, above = special.ndtr([self._threshold, -self._threshold])
         short = coins.chance(below / (below + math.exp(self.epsilon or 0.0) * above), count, 1)
         along = np.where(short, 1.0, -1.0) * special.ndtri(
             coins.uniform(count, 1) * np.where(short, below, above)
@@ -81,7 +93,7 @@ class PrivUnitG(OnGaussians):
         return np.asarray(np.ascontiguousarray(reports).view("<i2").sum(0, dtype=np.int64))
 
     def _estimate(self, tally: Floats, users: int) -> Floats:
-        return tally * (_STEP * (self.clip or 0.0) / (users * self._lean))
+        return tally * (_STEP * (self.clip or 0.0) / (users * self._threshold))
 
     def _project(self, estimate: Floats) -> Floats:
         return np.clip(estimate, -self.radius, self.radius)
@@ -89,7 +101,7 @@ class PrivUnitG(OnGaussians):
     def _risk_at(self, users: int, length: float) -> float:
         clip = self.clip or 0.0
         lost = _lost_share(self.dim, length / self._std, clip / self._std)
-        mean_square = clip**2 * (self.dim * (1 + _STEP**2 / 12) / self._lean**2 + 1)
+        mean_square = clip**2 * (self.dim * (1 + _STEP**2 / 12) / self._threshold**2 + 1)
         return (mean_square - ((1 - lost) * length) ** 2) / users + (lost * length) ** 2
 
     def _risk(self, users: int, truth: Floats) -> float:

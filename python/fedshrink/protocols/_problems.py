@@ -31,7 +31,14 @@ from fedshrink.protocols._testers import PrivateCoinTester, PublicCoinTester, Te
 
 @dataclass(frozen=True)
 class Problem(ABC):
-    """What users hold, and what the server wants. Risk is summed squared error, or a test's error."""
+    """What users hold, and what the server wants. Risk is summed squared error, or a test's error.
+
+    Args:
+        dim: The number of coordinates or symbols.
+
+    Raises:
+        ValueError: If `dim` is too small for the problem.
+    """
 
     name: ClassVar[str]
     loss: ClassVar[str] = "summed squared error"
@@ -44,20 +51,53 @@ class Problem(ABC):
 
     @abstractmethod
     def lower_bound(self, constraint: Constraint, users: int) -> Bound:
-        """No protocol of the classes that it covers has less risk in the worst case."""
+        """The certified lower bound for this problem.
+
+        Args:
+            constraint: The limit on each user's report, a `Bits` or a `LocalPrivacy`.
+            users: The number of users.
+
+        Returns:
+            A risk that no protocol of the classes that the bound covers can beat in the worst case.
+
+        Raises:
+            ValueError: If `users` is under 1.
+        """
 
     @abstractmethod
     def rate(
         self, constraint: Constraint, users: int, within: ProtocolClass = ProtocolClass.BLACKBOARD
-    ) -> Rate: ...
+    ) -> Rate:
+        """The order of the least risk, given many users.
+
+        Args:
+            constraint: The limit on each user's report, a `Bits` or a `LocalPrivacy`.
+            users: The number of users.
+            within: The widest class of protocol that is allowed. Only a test's rate depends on it.
+
+        Returns:
+            The order, which is not a bound.
+
+        Raises:
+            ValueError: If `users` is under 1.
+        """
 
     @abstractmethod
     def hard_case(self) -> Floats:
-        """A truth that is the worst, or nearly so, for the best protocols."""
+        """A truth that is the worst, or nearly so, for the best protocols: `dim` probabilities or means."""
 
     @abstractmethod
     def draw(self, truth: Floats, users: int, rng: np.random.Generator) -> NDArray[Any]:
-        """The users' data."""
+        """Draw the users' data.
+
+        Args:
+            truth: The `dim` probabilities or means, as `hard_case` gives them.
+            users: The number of users.
+            rng: The generator to draw from.
+
+        Returns:
+            A symbol or a row for each user, as a protocol's `encode` takes them.
+        """
 
     @abstractmethod
     def _protocols(self, constraint: Constraint) -> Iterator[Protocol]: ...
@@ -66,13 +106,29 @@ class Problem(ABC):
     def _solved_by(self, protocol: Protocol) -> bool: ...
 
     def planned_risk(self, protocol: Protocol, users: int) -> float:
-        """The protocol's worst risk, or an approximation where that has no formula."""
+        """The risk by which `best_protocol` ranks a protocol.
+
+        Args:
+            protocol: A protocol for this problem.
+            users: The number of users.
+
+        Returns:
+            Its worst risk, or an approximation where that has no formula. It is infinite if the users are
+            too few for the protocol to run.
+        """
         return protocol._planning_risk(users)
 
 
 @dataclass(frozen=True)
 class Bernoulli(Problem):
-    """Each user holds `dim` independent bits. Estimate their probabilities."""
+    """Each user holds `dim` independent bits. Estimate their probabilities.
+
+    Args:
+        dim: The number of bits that a user holds.
+
+    Raises:
+        ValueError: If `dim` is under 1.
+    """
 
     name = "bernoulli"
     dim: int = 1
@@ -102,7 +158,16 @@ class Bernoulli(Problem):
 
 @dataclass(frozen=True)
 class Gaussian(Problem):
-    """Each user holds a draw of N(theta, noise_var I). Estimate theta, whose entries lie within `radius`."""
+    """Each user holds a draw of N(theta, noise_var I). Estimate theta, whose entries lie within `radius`.
+
+    Args:
+        dim: The number of coordinates.
+        radius: The largest size of a coordinate of the mean, in the units of the data.
+        noise_var: The variance of each coordinate of a user's row.
+
+    Raises:
+        ValueError: If `dim` is under 1, or `radius` or `noise_var` is not positive.
+    """
 
     name = "gaussian"
     radius: float = 1.0
@@ -140,7 +205,14 @@ class Gaussian(Problem):
 
 @dataclass(frozen=True)
 class Distribution(Problem):
-    """Each user holds one of `dim` symbols. Estimate their law."""
+    """Each user holds one of `dim` symbols. Estimate their law.
+
+    Args:
+        dim: The number of symbols.
+
+    Raises:
+        ValueError: If `dim` is under 2.
+    """
 
     name = "distribution"
 
@@ -172,7 +244,15 @@ class Distribution(Problem):
 
 @dataclass(frozen=True)
 class Uniformity(Distribution):
-    """Test whether the law of `dim` symbols is uniform, or at least `distance` from it in total variation."""
+    """Test whether the law of `dim` symbols is uniform, or at least `distance` from it in total variation.
+
+    Args:
+        dim: The number of symbols.
+        distance: It is positive and at most 1/2, or (1 - 1 / dim) / 2 for an odd `dim`.
+
+    Raises:
+        ValueError: If `dim` is under 2 or `distance` is outside its range.
+    """
 
     name, loss = "uniformity", "chance of error"
     distance: float = 0.1
@@ -183,7 +263,17 @@ class Uniformity(Distribution):
     def rate(
         self, constraint: Constraint, users: int, within: ProtocolClass = ProtocolClass.BLACKBOARD
     ) -> Rate:
-        """The order of the users needed. The table goes no further than public coins."""
+        """The order of the users that a test needs.
+
+        Args:
+            constraint: The limit on each user's report, a `Bits` or a `LocalPrivacy`.
+            users: It has no effect.
+            within: The widest class of protocol that is allowed. Any past public coins counts as public
+                coins.
+
+        Returns:
+            The order of the number of users, which is not a bound.
+        """
         return bounds.uniformity_users_rate(
             constraint=constraint, within=min(within, ProtocolClass.PUBLIC_COINS), **asdict(self)
         )

@@ -16,7 +16,8 @@ from fedshrink.constraints import Bits, Constraint, LocalPrivacy
 from fedshrink.protocols._coins import Coins, Rng
 
 MAX_DIM = 2**24
-LAST_USER = 2**53
+# The most users, and the largest id. A float holds every integer up to it.
+MAX_USERS = 2**53
 # Entries handled at a time, so that memory does not grow as users times symbols.
 _BATCH_ENTRIES = 2**17
 
@@ -35,9 +36,18 @@ def unpack_bits(reports: Reports, count: int) -> Reports:
 class Protocol(ABC):
     """A client step, `encode`, and a server step, `estimate`, under `epsilon` of local privacy or `bits`.
 
-    A report is a row of `report_bytes` bytes, of which the lowest `report_bits` bits are used. Users
-    have ids, 0, 1, ... by default, which give each its public coins or its turn. Where users report in
-    separate calls, or some never do, pass their ids to both steps as `users`.
+    A report is a row of `report_bytes` bytes, of which the lowest `report_bits` bits are used. Users have
+    ids, 0, 1, ... by default, which give each its public coins or its turn. Where users report in separate
+    calls, or some never do, pass their ids to both steps as `users`.
+
+    Args:
+        dim: The number of symbols or coordinates, at most 2**24.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: In place of `epsilon`, the most bits in a report. This gives no privacy.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: Unless exactly one constraint is given, of a kind that the protocol takes.
     """
 
     protocol_class: ClassVar[ProtocolClass] = ProtocolClass.PRIVATE_COINS
@@ -67,25 +77,42 @@ class Protocol(ABC):
 
     @cached_property
     def constraint(self) -> Constraint:
+        """The limit that each report keeps to, as a `Bits` or a `LocalPrivacy`."""
         return Bits(self.bits or 0) if self.epsilon is None else LocalPrivacy(self.epsilon)
 
     @property
     @abstractmethod
-    def report_bits(self) -> int: ...
+    def report_bits(self) -> int:
+        """The bits in one user's report."""
 
     @property
     def report_bytes(self) -> int:
+        """The whole bytes that hold one user's report."""
         return -(-self.report_bits // 8)
 
     def encode(self, values: ArrayLike, users: ArrayLike | None = None, *, rng: Rng = None) -> Reports:
-        """The client step: a report for each user's symbol, or for each user's row.
+        """The client step. The coins that give privacy come from the operating system.
 
-        The coins that give privacy come from the operating system. Pass `rng` only to simulate.
+        Args:
+            values: A symbol for each user, or for a protocol on vectors a row of `dim` numbers for each.
+            users: The users' distinct ids, from 0 to 2**53. By default they are 0, 1, and so on.
+            rng: A NumPy generator for the private coins. Pass one only to simulate.
+
+        Returns:
+            The reports, as uint8 of shape (users, report_bytes).
+
+        Raises:
+            ValueError: If a value or an id is not allowed, or a lone user gives no id where the report
+                depends on it.
+            TypeError: If `rng` is not a NumPy generator.
         """
-        checked, coins = self._values(values), Coins(rng)
+        checked, coins = self._checked_values(values), Coins(rng)
         if users is None and len(checked) == 1 and self._needs_ids:
             raise ValueError(f"a {type(self).__name__} report depends on who sends it: pass users=[id]")
-        ids, reports = self._ids(users, len(checked)), np.empty((len(checked), self.report_bytes), np.uint8)
+        ids, reports = (
+            self._checked_ids(users, len(checked)),
+            np.empty((len(checked), self.report_bytes), np.uint8),
+        )
         for batch in self._batches(len(ids)):
             reports[batch] = self._encode(checked[batch], ids[batch], coins)
         return reports
@@ -93,31 +120,84 @@ class Protocol(ABC):
     def estimate(
         self, reports: Reports | Iterable[bytes], users: ArrayLike | None = None, *, project: bool = False
     ) -> Any:
-        """The server step. With `project`, the estimate moves to the nearest possible value.
+        """The server step.
 
-        That can only lower the error, but it adds a bias.
+        Args:
+            reports: The array that `encode` returned, or each report as bytes.
+            users: The ids that `encode` was given, in the order of `reports`.
+            project: Whether to move the estimate to the nearest possible value. That can only lower the
+                error, but it adds a bias.
+
+        Returns:
+            An array of `dim` probabilities or means. A tester returns a `Verdict`.
+
+        Raises:
+            ValueError: If there are too few reports, one is not a report that this protocol sends, or the
+                ids repeat or do not match them.
         """
         estimate = self._estimate(*self._tallied(reports, users))
         return self._project(estimate) if project else estimate
 
     def risk(self, users: int, truth: ArrayLike) -> float | None:
-        """The exact summed squared error of the unprojected estimate, or None if there is no formula."""
-        return self._risk(checks.integer("users", users, most=LAST_USER), self._truth(truth))
+        """The exact risk of the unprojected estimate.
+
+        Args:
+            users: The number of users, whose ids are 0, 1, and so on.
+            truth: The true law of the symbols, or the true mean of the rows.
+
+        Returns:
+            The mean of the summed squared error, or None if there is no formula.
+
+        Raises:
+            ValueError: If the users are too few, or `truth` is not possible for this protocol.
+        """
+        return self._risk(checks.integer("users", users, most=MAX_USERS), self._checked_truth(truth))
 
     def worst_risk(self, users: int) -> float | None:
-        """The largest `risk` over all truths."""
-        return self._worst_risk(checks.integer("users", users, most=LAST_USER))
+        """The largest `risk` over all truths.
+
+        Args:
+            users: The number of users, whose ids are 0, 1, and so on.
+
+        Returns:
+            The mean of the summed squared error, or None if there is no formula.
+
+        Raises:
+            ValueError: If the users are too few.
+        """
+        return self._worst_risk(checks.integer("users", users, most=MAX_USERS))
 
     def pack(self, reports: Reports) -> bytes:
-        """Reports end to end, in `report_bits` bits each."""
-        rows = self._reports(reports)
+        """Put reports end to end, in `report_bits` bits each.
+
+        Args:
+            reports: The array that `encode` returned, or each report as bytes.
+
+        Returns:
+            The packed reports. The last byte is padded with zeros.
+
+        Raises:
+            ValueError: If a report is not `report_bytes` bytes.
+        """
+        rows = self._checked_reports(reports)
         return b"".join(
             pack_bits(unpack_bits(rows[batch], self.report_bits).ravel()).tobytes()
             for batch in self._batches(len(rows), multiple=8)
         )
 
     def unpack(self, data: bytes, count: int) -> Reports:
-        """The `count` reports that `pack` made this of."""
+        """Undo `pack`.
+
+        Args:
+            data: The bytes that `pack` returned.
+            count: The number of reports in them.
+
+        Returns:
+            The reports, as uint8 of shape (count, report_bytes).
+
+        Raises:
+            ValueError: If `data` is not the length of `count` reports.
+        """
         bits, count = self.report_bits, checks.integer("count", count, 0)
         if len(data) != (size := -(-count * bits // 8)):
             raise ValueError(f"{count:,} reports take {size:,} bytes, not {len(data):,}")
@@ -128,15 +208,15 @@ class Protocol(ABC):
         return reports
 
     def _batches(self, count: int, multiple: int = 1) -> Iterator[slice]:
-        step = max(_BATCH_ENTRIES // self._entries // multiple, 1) * multiple
+        step = max(_BATCH_ENTRIES // self._work_per_user // multiple, 1) * multiple
         return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
     @property
-    def _entries(self) -> int:
+    def _work_per_user(self) -> int:
         """The size of a step's work for one user."""
         return self.dim
 
-    def _ids(self, users: ArrayLike | None, count: int) -> Integers:
+    def _checked_ids(self, users: ArrayLike | None, count: int) -> Integers:
         if users is None:
             return np.arange(count)
         ids = np.atleast_1d(users)
@@ -144,12 +224,12 @@ class Protocol(ABC):
             raise ValueError(
                 f"users must be {count:,} integer ids, not {ids.dtype} values of shape {ids.shape}"
             )
-        checks.require("users", ids, (ids >= 0) & (ids <= LAST_USER), "from 0 to 2**53")
+        checks.require("users", ids, (ids >= 0) & (ids <= MAX_USERS), "from 0 to 2**53")
         if (repeated := np.flatnonzero(np.diff(ordered := np.sort(ids)) == 0)).size:
             raise ValueError(f"user {ordered[repeated[0]]} is given twice")
         return ids.astype(np.int64)
 
-    def _reports(self, reports: Reports | Iterable[bytes]) -> Reports:
+    def _checked_reports(self, reports: Reports | Iterable[bytes]) -> Reports:
         size = self.report_bytes
         if not isinstance(reports, np.ndarray):
             listed = list(reports)
@@ -166,9 +246,9 @@ class Protocol(ABC):
     def _received(
         self, reports: Reports | Iterable[bytes], users: ArrayLike | None
     ) -> tuple[Reports, Integers]:
-        if not len(rows := self._reports(reports)):
+        if not len(rows := self._checked_reports(reports)):
             raise ValueError("there are no reports")
-        return rows, self._ids(users, len(rows))
+        return rows, self._checked_ids(users, len(rows))
 
     def _tallied(self, reports: Reports | Iterable[bytes], users: ArrayLike | None) -> tuple[Floats, int]:
         (rows, ids), total = self._received(reports, users), np.zeros(())
@@ -201,10 +281,10 @@ class Protocol(ABC):
         return np.inf if risk is None else risk
 
     @abstractmethod
-    def _values(self, values: ArrayLike) -> NDArray[Any]: ...
+    def _checked_values(self, values: ArrayLike) -> NDArray[Any]: ...
 
     @abstractmethod
-    def _truth(self, truth: ArrayLike) -> Floats: ...
+    def _checked_truth(self, truth: ArrayLike) -> Floats: ...
 
     @abstractmethod
     def _encode(self, values: NDArray[Any], ids: Integers, coins: Coins) -> Reports: ...

@@ -15,7 +15,7 @@ from fedshrink._base.arrays import Flags, Floats, Integers
 from fedshrink.bounds import ProtocolClass
 from fedshrink.protocols._coins import Rng
 from fedshrink.protocols._coordinates import OnVectors, SendsAnswers
-from fedshrink.protocols._protocol import LAST_USER, Reports, turns, unpack_bits
+from fedshrink.protocols._protocol import MAX_USERS, Reports, turns, unpack_bits
 
 # In standard deviations: the first stage's shortest period, and the second stage's reach.
 _SHORTEST_PERIOD, _REACH = 8.0, 3.0
@@ -41,9 +41,23 @@ class OnGaussians(OnVectors):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GaussianSigns(SendsAnswers, OnGaussians):
-    """Whether each coordinate sent is above `center`. The estimate stays within `radius` of it.
+    """A Gaussian mean, from whether each coordinate sent is above `center`.
 
     The risk grows fast once the mean is over a standard deviation away: then use `SequentialSigns`.
+
+    Args:
+        dim: The number of coordinates, from 1 to 2**24.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: In place of `epsilon`, the most bits in a report. This gives no privacy.
+        radius: How far a coordinate of the mean may lie from `center`. The estimate stays within it.
+        noise_var: The variance of each coordinate of a user's row.
+        coordinates: How many coordinates each user reports, in rotation, at one bit each. They share
+            `epsilon`. By default it is the best number.
+        center: The point of comparison, as one number or one for each coordinate.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: Unless exactly one of `epsilon` and `bits` is given.
     """
 
     _: KW_ONLY
@@ -94,16 +108,31 @@ class GaussianSigns(SendsAnswers, OnGaussians):
         return self._worst_errors[senders]
 
     def _worst_risk(self, users: int) -> float:
-        return self._summed(users, self._worst_error)
+        return self._sum_over_coordinates(users, self._worst_error)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SequentialSigns(SendsAnswers, OnGaussians):
     """Signs in two stages, for a mean that may lie many standard deviations from zero.
 
-    Users with ids under `first_users` send signs of waves of halving periods, whose phases locate
-    the mean. Their number grows as the logarithm of `radius`. Later users run `second_stage`.
-    `encode` runs both stages if it is given the first.
+    Users with ids under `first_users` send signs of waves of halving periods, whose phases locate the mean.
+    Their number grows as the logarithm of `radius`. Later users run `second_stage`. `encode` runs both
+    stages if it is given the first.
+
+    Args:
+        dim: The number of coordinates, from 1 to 2**24.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: In place of `epsilon`, the most bits in a report. This gives no privacy.
+        radius: The largest size of a coordinate of the mean, in the units of the data.
+        noise_var: The variance of each coordinate of a user's row.
+        coordinates: How many coordinates each user reports, in rotation, at one bit each. They share
+            `epsilon`. By default it is the best number.
+        first_users: The number of users in the first stage. It must give each period of each coordinate 8
+            answers. The default makes a wrong phase too rare to matter.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: Unless exactly one of `epsilon` and `bits` is given.
     """
 
     protocol_class = ProtocolClass.SEQUENTIAL
@@ -119,7 +148,7 @@ class SequentialSigns(SendsAnswers, OnGaussians):
             if self.first_users is not None
             else 3 * math.log(1e7 * (1 + self.radius / self._std) ** 2) / self._signal**2
         )
-        least = min(math.ceil(answers * len(self._periods) * self.dim / self.report_bits), LAST_USER)
+        least = min(math.ceil(answers * len(self._periods) * self.dim / self.report_bits), MAX_USERS)
         self._set(
             "first_users",
             least if self.first_users is None else checks.integer("first_users", self.first_users, least),
@@ -165,12 +194,24 @@ class SequentialSigns(SendsAnswers, OnGaussians):
     def second_stage(
         self, reports: Reports | Iterable[bytes], users: ArrayLike | None = None
     ) -> GaussianSigns:
-        """The protocol for the later users, from the first stage's reports."""
+        """The protocol for the later users, from the first stage's reports.
+
+        Args:
+            reports: The array that `encode` returned, or each report as bytes.
+            users: The ids of those who sent them, all under `first_users`. By default they are 0, 1, and so
+                on.
+
+        Returns:
+            Signs about the first stage's estimate of the mean.
+
+        Raises:
+            ValueError: If a report or an id is not of the first stage, or under half of its users reported.
+        """
         rows, ids = self._received(reports, users)
         checks.require("users", ids, self._in_first(ids), f"under first_users, {self.first_users:,}")
-        return self._after(rows, ids)
+        return self._second_stage_from(rows, ids)
 
-    def _after(self, rows: Reports, ids: Integers) -> GaussianSigns:
+    def _second_stage_from(self, rows: Reports, ids: Integers) -> GaussianSigns:
         if 2 * len(ids) < (self.first_users or 0):
             raise ValueError(
                 f"the first stage needs at least half of users 0 to {(self.first_users or 0) - 1:,}, and has "
@@ -182,21 +223,51 @@ class SequentialSigns(SendsAnswers, OnGaussians):
         return ids < (self.first_users or 0)
 
     def encode(self, values: ArrayLike, users: ArrayLike | None = None, *, rng: Rng = None) -> Reports:
-        rows = self._values(values)
-        if (first := self._in_first(ids := self._ids(users, len(rows)))).all():
+        """The client step, for the first stage or for both. Later users alone use `second_stage`.
+
+        Args:
+            values: A row of `dim` numbers for each user.
+            users: The users' distinct ids, from 0 to 2**53. By default they are 0, 1, and so on.
+            rng: A NumPy generator for the private coins. Pass one only to simulate.
+
+        Returns:
+            The reports, as uint8 of shape (users, report_bytes).
+
+        Raises:
+            ValueError: If a value or an id is not allowed, a lone user gives no id, or later users come
+                with under half of the first stage.
+            TypeError: If `rng` is not a NumPy generator.
+        """
+        rows = self._checked_values(values)
+        if (first := self._in_first(ids := self._checked_ids(users, len(rows)))).all():
             return super().encode(rows, users, rng=rng)
         reports = np.empty((len(rows), self.report_bytes), np.uint8)
         reports[first] = super().encode(rows[first], ids[first], rng=rng)
-        reports[~first] = self._after(reports[first], ids[first]).encode(rows[~first], ids[~first], rng=rng)
+        reports[~first] = self._second_stage_from(reports[first], ids[first]).encode(
+            rows[~first], ids[~first], rng=rng
+        )
         return reports
 
     def estimate(
         self, reports: Reports | Iterable[bytes], users: ArrayLike | None = None, *, project: bool = False
     ) -> Any:
-        """The server step. It must be given the same first-stage reports as `second_stage` was."""
+        """The server step. It must be given the same first-stage reports as `second_stage` was.
+
+        Args:
+            reports: The array that `encode` returned, or each report as bytes.
+            users: The ids that `encode` was given, in the order of `reports`.
+            project: It has no effect, since the estimate is always within `radius`.
+
+        Returns:
+            An array of `dim` means.
+
+        Raises:
+            ValueError: If under half of the first stage reported, a report is not one that this protocol
+                sends, or the ids repeat or do not match the reports.
+        """
         rows, ids = self._received(reports, users)
         first = self._in_first(ids)
-        later = self._after(rows[first], ids[first])
+        later = self._second_stage_from(rows[first], ids[first])
         return (
             later.center
             if first.all()
@@ -206,7 +277,7 @@ class SequentialSigns(SendsAnswers, OnGaussians):
     def _planning_risk(self, users: int) -> float:
         later, second = users - (self.first_users or 0), self._signs_about(0.0)
         return (
-            second._summed(later, lambda senders: second._error(senders, 0.4 * self._std))
+            second._sum_over_coordinates(later, lambda senders: second._error(senders, 0.4 * self._std))
             if later > 0
             else math.inf
         )

@@ -22,7 +22,13 @@ MAX_TESTED_DIM = 2**18
 
 @dataclass(frozen=True)
 class Verdict:
-    """Under the uniform law, a statistic this large has chance `p_value`. The least p-value is 1 / 2000."""
+    """The result of a test of uniformity.
+
+    Attributes:
+        statistic: Pearson's statistic, summed over the groups of users.
+        p_value: The chance of a statistic this large under the uniform law. It is simulated, and is at
+            least 1 / 2000.
+    """
 
     statistic: float
     p_value: float
@@ -61,7 +67,7 @@ class Tester(InGroups):
         """The law of a user's share of the noncentrality, over |p - uniform|**2: values and weights."""
 
     def _possible(self, reports: Reports, ids: Integers) -> Flags:
-        cells = np.minimum(self._sent(reports), self.cells - 1)
+        cells = np.minimum(self._sent_cells(reports), self.cells - 1)
         return np.asarray(super()._possible(reports, ids) & (self._null[ids % self.groups, cells] > 0))
 
     def _estimate(self, tally: Floats, users: int) -> Verdict:
@@ -75,7 +81,9 @@ class Tester(InGroups):
     def _planning_error(self, users: int, distance: float) -> float:
         """The level at which the two errors are equal, by the chi-square approximation."""
         dof, (signal, weights) = max(int((self._null > 0).sum()) - self.groups, 1), self._signal()
-        shift = np.minimum(users * 4 * distance**2 / self.dim * self._truthful(self.cells) ** 2 * signal, 1e8)
+        shift = np.minimum(
+            users * 4 * distance**2 / self.dim * self._keep_chance(self.cells) ** 2 * signal, 1e8
+        )
 
         def excess_misses(level: float) -> float:
             return float(weights @ special.chndtr(special.chdtri(dof, level), dof, shift)) - level
@@ -85,7 +93,20 @@ class Tester(InGroups):
 
 
 class PublicCoinTester(Tester, PublicCoins):
-    """Domain compression: each of a few groups has its own shared partition into near-equal cells."""
+    """A test of uniformity by domain compression, whose `estimate` gives a `Verdict`.
+
+    Each of a few groups of users has its own shared partition into near-equal cells.
+
+    Args:
+        dim: The number of symbols, from 2 to 2**18.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: In place of `epsilon`, the most bits in a report. This gives no privacy.
+        seed: The seed of the public coins, from 0 to 2**64 - 1. Users and server must share it.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: Unless exactly one of `epsilon` and `bits` is given.
+    """
 
     @cached_property
     def cells(self) -> int:
@@ -100,7 +121,7 @@ class PublicCoinTester(Tester, PublicCoins):
 
     @cached_property
     def _partitions(self) -> Integers:
-        ranks = self._shared(np.arange(self.groups), np.arange(self.dim)).argsort(1).argsort(1)
+        ranks = self._shared_words(np.arange(self.groups), np.arange(self.dim)).argsort(1).argsort(1)
         return np.asarray(ranks * self.cells // self.dim)
 
     def _cell_of(self, symbols: Integers, ids: Integers) -> Integers:
@@ -108,7 +129,7 @@ class PublicCoinTester(Tester, PublicCoins):
 
     @cached_property
     def _null(self) -> Floats:
-        truthful, sizes = self._truthful(self.cells), np.diff(cell_starts(self.dim, self.cells))
+        truthful, sizes = self._keep_chance(self.cells), np.diff(cell_starts(self.dim, self.cells))
         return np.tile(truthful * sizes / self.dim + (1 - truthful) / self.cells, (self.groups, 1))
 
     def _signal(self) -> tuple[Floats, Floats]:
@@ -117,7 +138,19 @@ class PublicCoinTester(Tester, PublicCoins):
 
 
 class PrivateCoinTester(Tester, SendsHadamardSign):
-    """A test from block Hadamard reports. It needs about sqrt(dim / cells) times more users."""
+    """A test of uniformity from block Hadamard reports, whose `estimate` gives a `Verdict`.
+
+    It needs about sqrt(dim / cells) times more users than `PublicCoinTester`.
+
+    Args:
+        dim: The number of symbols, from 2 to 2**18.
+        epsilon: The level of local privacy of a report, in nats, from 1e-50 to 500.
+        bits: In place of `epsilon`, the most bits in a report. This gives no privacy.
+
+    Raises:
+        ValueError: If an argument is outside its range.
+        TypeError: Unless exactly one of `epsilon` and `bits` is given.
+    """
 
     @cached_property
     def _null(self) -> Floats:
@@ -126,5 +159,5 @@ class PrivateCoinTester(Tester, SendsHadamardSign):
 
     def _signal(self) -> tuple[Floats, Floats]:
         # The last block may be short, so a full one's cells can hold more than their share.
-        truthful, block = self._truthful(self.cells), min(self.groups / self.dim, 1.0)
+        truthful, block = self._keep_chance(self.cells), min(self.groups / self.dim, 1.0)
         return np.array([1 / (truthful * block + (1 - truthful) * 2 / self.cells)]), np.ones(1)

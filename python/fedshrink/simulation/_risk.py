@@ -14,8 +14,7 @@ from fedshrink._base.arrays import Floats
 from fedshrink._base.text import Cell, Printed, Table, counted
 from fedshrink.bounds import Bound, ProtocolClass
 from fedshrink.constraints import Constraint
-from fedshrink.protocols import Distribution, Problem, Protocol, Uniformity, best_protocol
-from fedshrink.protocols._cells import PublicCoins
+from fedshrink.protocols import Distribution, Problem, Protocol, PublicCoins, Uniformity, best_protocol
 from fedshrink.simulation._setting import MAX_CELLS
 from fedshrink.simulation._trials import Experiment, mean_and_se, run_trials
 
@@ -25,9 +24,13 @@ class RiskPoint:
     """One protocol's measured risk at one number of users. For a test, risk is the mean of its two errors.
 
     Attributes:
-        projected_risk: That of the estimate moved to the nearest possible value.
-        predicted_risk: The exact risk at this truth, where there is a formula.
-        lower_bound: Certified for the worst truth, which need not be this one.
+        users: The number of users.
+        protocol: The protocol that was run.
+        risk: The summed squared error, or a test's chance of error, averaged over the trials.
+        risk_se: Its standard error.
+        projected_risk: The risk of the estimate moved to the nearest possible value.
+        predicted_risk: The exact risk at this truth, or None if there is no formula.
+        lower_bound: The certified bound for the worst truth, which need not be this one.
     """
 
     users: int
@@ -41,7 +44,16 @@ class RiskPoint:
 
 @dataclass(frozen=True, repr=False)
 class RiskCurve(Printed):
-    """Measured risks, with a point for each number of users."""
+    """Measured risks at several numbers of users. It prints as a table.
+
+    Attributes:
+        problem: What was estimated or tested.
+        constraint: The limit on each user's report, a `Bits` or a `LocalPrivacy`.
+        within: The widest class of protocol that is allowed.
+        trials: The number of trials at each point.
+        seed: Their seed.
+        points: A result for each number of users.
+    """
 
     problem: Problem
     constraint: Constraint
@@ -51,7 +63,7 @@ class RiskCurve(Printed):
     points: list[RiskPoint]
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """Plain values for each point, ready for JSON."""
+        """A flat dict for each point, which also holds the problem and the constraint, ready for JSON."""
         shared = {
             "problem": self.problem.name,
             **asdict(self.problem),
@@ -124,8 +136,28 @@ def simulate_risk(
 ) -> RiskCurve:
     """Run a protocol through real reports, at one or several numbers of users.
 
-    By default it is the best one `within` a class, at the problem's hard case. A test is run under
-    the uniform law and under `truth`, at the level where its two errors should be equal.
+    A test is run under the uniform law and under `truth`, at the level where its two errors should be
+    equal.
+
+    Args:
+        problem: What is to be estimated or tested, such as `Distribution(dim=256)`.
+        constraint: The limit on each user's report, a `Bits` or a `LocalPrivacy`.
+        users: The number of users, or several such numbers.
+        protocol: The protocol to run. By default it is the best one for each number of users.
+        within: The widest class from which that default is chosen.
+        truth: The true probabilities or means. By default they are the problem's hard case.
+        trials: The number of trials, from 2 to 10**7.
+        seed: The seed of all the trials, from 0 to 2**128 - 1.
+        executor: Any `concurrent.futures.Executor` to run the trials on. The numbers do not depend on it.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The measured risk at each number of users, with the exact risk and the lower bound.
+
+    Raises:
+        ValueError: If `protocol` or `truth` does not fit the problem and the constraint, the users are too
+            few, `trials` or `seed` is outside its range, or a trial would hold over 10**8 values or 10**9
+            bytes of reports.
 
     >>> from fedshrink import Bits
     >>> (point,) = simulate_risk(Distribution(dim=16), Bits(2), users=1000).points
@@ -148,7 +180,7 @@ def simulate_risk(
         size := max(each.report_bytes * size for each, size in zip(chosen, sizes, strict=True))
     ) > 10 * MAX_CELLS:
         raise ValueError(f"a trial's reports may take at most {10 * MAX_CELLS:,} bytes, not {size:,}")
-    law = chosen[0]._truth(problem.hard_case() if truth is None else truth)
+    law = chosen[0]._checked_truth(problem.hard_case() if truth is None else truth)
     predicted = [each.risk(size, law) for each, size in zip(chosen, sizes, strict=True)]
     experiments = [
         Experiment(

@@ -11,8 +11,7 @@ import numpy as np
 from fedshrink import estimators, regret
 from fedshrink._base import checks
 from fedshrink._base.arrays import Flags, Floats, Integers
-from fedshrink.channel import Channel, expected_bits
-from fedshrink.channel._channel import Method
+from fedshrink.channel import Channel, Method, expected_bits
 from fedshrink.simulation._setting import Setting
 
 SchemeName = Literal["own-sample", "paper"]
@@ -24,7 +23,15 @@ LEAST_MESSAGE_BITS = 14
 
 @dataclass(frozen=True)
 class Scheme(ABC):
-    """Users send `coordinates` of their means through a channel that adds `channel_var`."""
+    """Users send their means through a channel, and each gets an estimate. `plan_scheme` makes one.
+
+    Attributes:
+        setting: The model and its sizes.
+        channel_var: The variance of the noise that the channel adds to each entry sent.
+        coordinates: How many coordinates each user sends, in rotation.
+        block: The coordinates that the channel searches at once. None leaves it to the channel.
+        known_variance: Whether the estimator is given the population's variance.
+    """
 
     name: ClassVar[SchemeName]
     method: ClassVar[Method]
@@ -45,13 +52,36 @@ class Scheme(ABC):
     @property
     @abstractmethod
     def regret(self) -> regret.Regret:
-        """The predicted regret at the setting's mean."""
+        """The users' predicted total regret at the setting's mean."""
 
     @abstractmethod
     def estimate(self, x: Floats, y: Floats, sent: Flags) -> Floats:
-        """Every user's estimate, from the exact means and the decoded ones."""
+        """Apply the scheme's estimator.
+
+        Args:
+            x: Each user's exact mean, of shape (users, dim).
+            y: The decoded means, in the same shape.
+            sent: Which entries of `y` were sent.
+
+        Returns:
+            Every user's estimate, of shape (users, dim).
+
+        Raises:
+            ValueError: If the scheme's function in `estimators` refuses the arrays.
+        """
 
     def channel(self, seed: int) -> Channel:
+        """The channel that every user sends through.
+
+        Args:
+            seed: The seed that the users and the server share.
+
+        Returns:
+            An unframed channel for `coordinates` entries.
+
+        Raises:
+            ValueError: If `Channel` refuses the seed or the scheme's parameters.
+        """
         noise_std, signal_std = math.sqrt(self.channel_var), math.sqrt(self.setting.signal_var)
         return Channel(
             self.coordinates,
@@ -64,12 +94,24 @@ class Scheme(ABC):
         )
 
     def schedule(self) -> Integers:
-        """The coordinates that each user sends: the next ones in rotation."""
+        """The coordinates that each user sends, in rotation, as indices of shape (users, coordinates)."""
         users = self.setting.users
         return np.arange(users * self.coordinates).reshape(users, -1) % self.setting.dim
 
     def run(self, x: Floats, seed: int, threads: int | None = None) -> tuple[Floats, list[bytes]]:
-        """Encode, decode and estimate. Returns the estimates and the users' messages."""
+        """Encode, decode and estimate.
+
+        Args:
+            x: Each user's exact mean, of shape (users, dim).
+            seed: The seed that the users and the server share.
+            threads: The threads for the channel's `encode_batch` and `decode_batch`.
+
+        Returns:
+            The estimates, of shape (users, dim), and each user's message.
+
+        Raises:
+            ValueError: If `x` is not finite or has another shape, or the channel refuses it.
+        """
         x = checks.finite_array("x", x)
         if x.shape != (shape := (self.setting.users, self.setting.dim)):
             raise ValueError(f"x must have shape {shape}, not {x.shape}")
@@ -81,7 +123,15 @@ class Scheme(ABC):
 
 
 class PaperScheme(Scheme):
-    """Theorem IV.3 as published: everyone applies eq. 8, or eq. 7, as printed to the decoded means."""
+    """Theorem IV.3 as published: everyone applies eq. 8, or eq. 7, as printed to the decoded means.
+
+    Attributes:
+        setting: The model and its sizes.
+        channel_var: The variance of the noise that the channel adds to each entry sent.
+        coordinates: How many coordinates each user sends, which must be all of them.
+        block: The coordinates that the channel searches at once. None leaves it to the channel.
+        known_variance: Whether the estimator is given the population's variance.
+    """
 
     name, method = "paper", "paper"
 
@@ -103,7 +153,15 @@ class PaperScheme(Scheme):
 
 
 class OwnSampleScheme(Scheme):
-    """Each user keeps its exact mean, and uses the others' messages only to learn the population."""
+    """Each user keeps its exact mean, and uses the others' messages only to learn the population.
+
+    Attributes:
+        setting: The model and its sizes.
+        channel_var: The variance of the noise that the channel adds to each entry sent.
+        coordinates: How many coordinates each user sends, in rotation.
+        block: The coordinates that the channel searches at once. None leaves it to the channel.
+        known_variance: Whether the estimator is given the population's variance.
+    """
 
     name, method = "own-sample", "folded"
 
@@ -139,10 +197,23 @@ def plan_scheme(
     known_variance: bool = False,
     block: int | None = None,
 ) -> Scheme:
-    """The scheme with the least regret at a budget of payload `bits` a coordinate.
+    """Plan the scheme with the least regret at a budget of bits.
 
-    Without `bits`, the paper's scheme has the parameters of Theorem IV.3, and the own-sample scheme
-    the fewest bits that match its regret. The latter searches blocks of 16 unless told otherwise.
+    Args:
+        setting: The model and its sizes.
+        scheme: "own-sample" or "paper".
+        bits: The payload bits a coordinate, at most 30. Without it, the paper's scheme has the parameters
+            of Theorem IV.3, and the own-sample scheme has the fewest bits that match that regret.
+        known_variance: Whether the estimator is given the population's variance.
+        block: The coordinates that the channel searches at once. By default the own-sample scheme takes 16,
+            and the paper's leaves it to the channel.
+
+    Returns:
+        The scheme, with its predicted `regret` and `bits`.
+
+    Raises:
+        ValueError: If `scheme` is unknown, `bits` is over 30 or leaves a user under 14 bits, or the channel
+            or the estimator cannot run at these sizes.
 
     >>> setting = Setting(users=1000, samples=10, dim=64)
     >>> round(plan_scheme(setting, "paper").bits, 1), round(plan_scheme(setting, "own-sample").bits, 1)
@@ -192,7 +263,23 @@ def plan_bits(
     known_variance: bool = False,
     block: int | None = None,
 ) -> Scheme:
-    """The scheme with the fewest payload bits, to within 0.1%, whose predicted regret is at most `regret`."""
+    """Plan the scheme with the fewest payload bits, to within 0.1%, that reaches a regret.
+
+    Args:
+        setting: The model and its sizes.
+        regret: The most that the users' predicted total regret may be.
+        scheme: "own-sample" or "paper".
+        known_variance: Whether the estimator is given the population's variance.
+        block: The coordinates that the channel searches at once. By default the own-sample scheme takes 16,
+            and the paper's leaves it to the channel.
+
+    Returns:
+        The scheme, whose `bits` are the answer.
+
+    Raises:
+        ValueError: If `regret` is not positive, no number of bits reaches it, or `plan_scheme` refuses the
+            other arguments.
+    """
     target = checks.positive("regret", regret)
 
     def at(bits: float) -> Scheme:

@@ -15,6 +15,8 @@ MAX_CELLS = 10**8
 
 
 class Sizes(TypedDict):
+    """The arguments `users`, `dim`, `noise_var` and `population_var` of the functions of `regret`."""
+
     users: int
     dim: int
     noise_var: float
@@ -23,13 +25,20 @@ class Sizes(TypedDict):
 
 @dataclass(frozen=True)
 class Setting:
-    """Each of m `users` has n `samples` in d coordinates. mu is D (+1, -1, ...), on the ball's edge.
+    """The paper's model. The population's mean mu is D (+1, -1, ...), on the ball's edge.
 
-    Attributes:
+    Args:
+        users: m, the number of users.
+        samples: n, the number of samples that each has.
+        dim: d, the number of coordinates.
         sample_var: sigma_o**2, the variance of one sample about its user's true mean.
         population_var: sigma**2, the variance of true means about mu.
-        max_population_var: S**2, the most that the schemes must allow for. By default the truth.
+        max_population_var: S**2, the most that the schemes must allow for. By default it is the truth.
         radius: D, in |mu|**2 <= dim * D**2.
+
+    Raises:
+        ValueError: If a size is under 1 or too large, `sample_var` or `radius` is not positive, or
+            `population_var` is negative or over `max_population_var`.
     """
 
     users: int
@@ -65,11 +74,12 @@ class Setting:
 
     @property
     def mean(self) -> Floats:
+        """The population's mean mu, whose `dim` entries are `radius` and -`radius` in turn."""
         return np.resize([self.radius, -self.radius], self.dim).astype(np.float64)
 
     @property
     def sizes(self) -> Sizes:
-        """The arguments that every regret and bound takes."""
+        """The keyword arguments that every function of `regret` takes, for this setting."""
         return Sizes(
             users=self.users, dim=self.dim, noise_var=self.noise_var, population_var=self.population_var
         )
@@ -80,16 +90,37 @@ class Setting:
         return self.noise_var + self.radius**2 + (self.max_population_var or self.population_var)
 
     def paper(self) -> bounds.PaperParameters:
+        """The parameters that Theorem IV.3 gives the paper's scheme in this setting."""
         return bounds.paper_parameters(
             **self.sizes, max_population_var=self.max_population_var, radius=self.radius
         )
 
     def lower_bound(self, bits: float) -> bounds.Bound:
-        """No scheme with this many payload bits a coordinate has less regret over the whole ball."""
+        """The least regret that a scheme can have over the whole ball.
+
+        Args:
+            bits: The payload bits a coordinate. They may be infinite.
+
+        Returns:
+            A lower bound on the users' worst-case total regret.
+
+        Raises:
+            ValueError: If `bits` is negative.
+        """
         return bounds.personalized_regret(**self.sizes, bits=bits * self.dim, radius=self.radius)
 
     def draw(self, rng: np.random.Generator) -> Floats:
-        """Each user's mean of its samples, which is all that any estimator needs of them."""
+        """Draw each user's mean of its samples, which is all that any estimator needs of them.
+
+        Args:
+            rng: The generator to draw from.
+
+        Returns:
+            The means, of shape (users, dim).
+
+        Raises:
+            ValueError: If users times coordinates is over 10**8.
+        """
         if self.users * self.dim > MAX_CELLS:
             raise ValueError(
                 f"a simulation may have at most {MAX_CELLS:,} users times coordinates, not "

@@ -1,7 +1,7 @@
 """Monte Carlo regret, beside its prediction and the lower bound."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -18,9 +18,17 @@ from fedshrink.simulation._trials import Experiment, mean_and_se, run_trials
 
 @dataclass(frozen=True, repr=False)
 class Simulation(Printed):
-    """A scheme's measured regret and payload.
+    """A scheme's measured regret and payload. It prints as a table.
 
-    `lower_bound` is certified for the worst mean of the ball, at the measured payload.
+    Attributes:
+        scheme: The scheme that was run.
+        trials: The number of trials.
+        seed: Their seed.
+        regret: The users' total regret, averaged over the trials.
+        regret_se: Its standard error.
+        predicted_regret: The regret that the scheme's formula gives.
+        lower_bound: The certified bound for the worst mean of the ball, at the measured payload.
+        payload_bits_per_coordinate: The mean bits in a user's message, divided by `dim`.
     """
 
     scheme: Scheme
@@ -33,17 +41,34 @@ class Simulation(Printed):
     payload_bits_per_coordinate: float
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, ready for JSON."""
+        """The fields of the result, its scheme and its setting in one flat dict, ready for JSON."""
         scheme = asdict(self.scheme)
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
         fields.update(scheme=self.scheme.name, lower_bound=float(self.lower_bound), **scheme.pop("setting"))
         return fields | scheme
 
     def _table(self) -> Table:
-        return table([self])
+        return _tabulated([self])
 
 
-def table(results: list[Simulation]) -> Table:
+def sweep_table(results: Sequence[Simulation]) -> str:
+    """Lay out the results of a sweep as text.
+
+    Args:
+        results: Simulations of one setting and one number of trials.
+
+    Returns:
+        A table with a row for each.
+
+    Raises:
+        ValueError: If there is no result, or they differ in setting or trials.
+    """
+    if len({(each.scheme.setting, each.trials) for each in results}) != 1:
+        raise ValueError("the simulations must be one or more, and share a setting and a number of trials")
+    return str(_tabulated(results))
+
+
+def _tabulated(results: Sequence[Simulation]) -> Table:
     setting = results[0].scheme.setting
     header = ["scheme", "payload bits", "regret", "se", "predicted", "lower bound"]
     rows: list[list[str | float]] = [
@@ -83,7 +108,21 @@ def sweep(
     executor: Executor | None = None,
     progress: bool = False,
 ) -> list[Simulation]:
-    """Simulate several planned schemes, on the same data where their settings agree."""
+    """Simulate several planned schemes, on the same data where their settings agree.
+
+    Args:
+        schemes: The schemes, from `plan_scheme` or `plan_bits`.
+        trials: The number of trials, from 2 to 10**7.
+        seed: The seed of all the trials, from 0 to 2**128 - 1.
+        executor: Any `concurrent.futures.Executor` to run the trials on. The numbers do not depend on it.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        A result for each scheme, in their order.
+
+    Raises:
+        ValueError: If `trials` or `seed` is outside its range, or users times coordinates is over 10**8.
+    """
     schemes = list(schemes)
     seconds = (
         2e-4 + each.setting.users * each.coordinates * (1e-4 if each.name == "paper" else 1.5e-6)
@@ -130,12 +169,25 @@ def simulate(
     """Run a scheme through real bytes, and measure its regret.
 
     Args:
-        scheme: "own-sample" or "paper". With `bits`, `known_variance` and `block`, it is sized by
-            `simulation.plan_scheme`.
-        bits: Payload bits a coordinate.
-        executor: Any `concurrent.futures.Executor`. The numbers do not depend on it.
+        scheme: "own-sample" or "paper".
+        users: The number of users.
+        samples: The number of samples that each user has.
+        dim: The number of coordinates.
+        bits: The payload bits a coordinate. `simulation.plan_scheme` says what None means.
+        trials: The number of trials, from 2 to 10**7.
+        seed: The seed of all the trials, from 0 to 2**128 - 1.
+        known_variance: Whether the estimator is given the population's variance.
+        block: The coordinates that the channel searches at once. By default the own-sample scheme takes 16,
+            and the paper's leaves it to the channel.
+        executor: Any `concurrent.futures.Executor` to run the trials on. The numbers do not depend on it.
         progress: Whether to show a progress bar.
         setting: The other fields of `simulation.Setting`. By default sigma_o = sigma = S = D = 1.
+
+    Returns:
+        The measured regret and payload, with the prediction and the lower bound.
+
+    Raises:
+        ValueError: If `simulation.Setting`, `plan_scheme` or `sweep` refuses an argument.
 
     >>> result = simulate(users=50, samples=10, dim=8, bits=3, trials=200)
     >>> abs(result.regret - result.predicted_regret) < 3 * result.regret_se
