@@ -10,6 +10,10 @@ use crate::running::to_python;
 
 type Strings<'py> = Vec<Bound<'py, PyBytes>>;
 
+/// Seals and opens the clients' messages of one round.
+///
+/// `key`, from 0 to 2**128 - 1, must differ between any two rounds or plans. Every array is a
+/// `uint64` array in C order, and anything else raises `TypeError`.
 #[pyclass(frozen, module = "fedshrink._core")]
 pub struct Envelope(fedshrink_core::Envelope);
 
@@ -20,11 +24,14 @@ impl Envelope {
         Self(fedshrink_core::Envelope::new(key))
     }
 
+    /// The stream of each of the names in `clients`, as an array.
     fn streams<'py>(&self, py: Python<'py>, clients: Vec<PyBackedStr>) -> Bound<'py, PyArray1<u64>> {
         PyArray1::from_iter(py, clients.iter().map(|client| self.0.stream(client)))
     }
 
-    /// `counts` is in C order, with a row for each stream.
+    /// A message for each of `streams`, which holds its row of `counts` and its entry of `payloads`.
+    ///
+    /// Raises `ValueError` if a count is 2**53 or more.
     fn seal<'py>(
         &self,
         streams: PyReadonlyArray1<'py, u64>,
@@ -42,7 +49,10 @@ impl Envelope {
         .collect()
     }
 
-    /// Fills `counts`, and returns the payloads and the rows that cannot be trusted.
+    /// Opens one of `messages` for each of `streams`, and fills its row of `counts`.
+    ///
+    /// Returns the payloads, and the position and reason of each message that cannot be trusted.
+    /// Such a message gets counts of 0 and an empty payload.
     fn open<'py>(
         &self,
         streams: PyReadonlyArray1<'py, u64>,

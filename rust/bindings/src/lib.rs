@@ -28,6 +28,9 @@ mod _core {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    /// The vector instructions in use: "avx512", "avx2", "sse4.2" or "baseline".
+    ///
+    /// They are the widest that the processor has, unless `FEDSHRINK_SIMD` names narrower ones.
     #[pyfunction]
     fn simd_name() -> &'static str {
         fedshrink_core::simd_name()

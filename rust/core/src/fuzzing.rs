@@ -4,8 +4,8 @@
 //! Each function panics on a fault.
 #![expect(clippy::missing_panics_doc)]
 
-use crate::coding::counts;
 use crate::coding::range::{Decoder, Encoder, STEP_BITS, mask};
+use crate::format::v1::counts;
 use crate::{BitReader, BitWriter, Channel, Envelope, Method, Settings, Zipf};
 
 /// A channel from the first four bytes, and the rest.

@@ -16,41 +16,35 @@
 //! ```
 //!
 //! Read it from the top: [`Channel`] cuts vectors into chunks and hands each, in units of the
-//! noise, to a method. The methods draw shared randomness from `coins` and write through `coding`.
+//! noise, to one of the `methods`. They draw shared randomness from `random` and write through `coding`.
+//! `format` lays their bytes out as messages, with a frozen module for each released format.
 
 #[cfg(target_endian = "big")]
 compile_error!("the shared randomness is read as little-endian words");
 
 mod channel;
 mod coding;
-mod coins;
-mod envelope;
 mod error;
-mod folded;
-mod frame;
+mod format;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod gamma;
-mod layered;
 mod math;
-mod method;
-mod paper;
+mod methods;
 mod partition;
-mod rate;
-mod settings;
+mod random;
 mod simd;
 #[cfg(test)]
 mod testing;
 mod workers;
 
+pub use channel::rate::{expected_bits, snr_for_bits};
+pub use channel::settings::{MAX_DIM, PerCoordinate, Settings};
 pub use channel::{Channel, Encoded, Rows};
 pub use coding::bits::{BitReader, BitWriter};
 pub use coding::zipf::Zipf;
-pub use envelope::Envelope;
 pub use error::{Damage, Error};
-pub use frame::FRAMING_BYTES;
-pub use method::Method;
-pub use rate::{expected_bits, snr_for_bits};
-pub use settings::{MAX_DIM, PerCoordinate, Settings};
+pub use format::Envelope;
+pub use format::v1::FRAMING_BYTES;
+pub use methods::Method;
 pub use simd::simd_name;
 pub use workers::Workers;

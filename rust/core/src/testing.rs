@@ -1,6 +1,6 @@
 //! Helpers for this crate's tests.
 
-use crate::coins::{Purpose, Seed};
+use crate::random::coins::{Purpose, Seed};
 
 /// Fixed pseudo-random words.
 pub fn words(count: usize) -> Vec<u64> {

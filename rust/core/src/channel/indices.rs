@@ -3,8 +3,8 @@
 use super::{Channel, with_scratch};
 use crate::coding::zipf::MAX_VALUE;
 use crate::error::Error;
-use crate::method::Codec;
-use crate::{frame, paper};
+use crate::format::v1::chunks;
+use crate::methods::{Codec, paper};
 
 impl Channel {
     fn paper_block(&self) -> Result<usize, Error> {
@@ -21,7 +21,7 @@ impl Channel {
     pub fn indices(&self, message: &[u8], stream: u64) -> Result<Vec<u128>, Error> {
         let (block, mut indices, mut snr) = (self.paper_block()?, Vec::new(), Vec::new());
         for (chunk, payload) in
-            frame::split(self.open(message, stream)?, self.chunks.parts)?.into_iter().enumerate()
+            chunks::split(self.open(message, stream)?, self.chunks.parts)?.into_iter().enumerate()
         {
             self.fill_snr(chunk, &mut snr);
             indices.extend(paper::read_indices(block, &snr, payload)?);

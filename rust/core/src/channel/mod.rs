@@ -4,18 +4,21 @@
 //! tasks serve a long vector and a batch of short ones, and threads never change the bytes.
 
 mod indices;
+pub mod rate;
+pub mod settings;
 
 use std::cell::Cell;
 use std::ops::Range;
 
 use fearless_simd::{Simd, dispatch};
 
-use crate::coins::Seed;
+use self::settings::{Settings, fits, misfit};
 use crate::error::{Damage, Error};
-use crate::frame::{self, Frame};
-use crate::method::{Codec, Coders};
+use crate::format::Frame;
+use crate::format::v1::chunks;
+use crate::methods::{Codec, Coders};
 use crate::partition::Partition;
-use crate::settings::{Settings, fits, misfit};
+use crate::random::coins::Seed;
 use crate::simd;
 use crate::workers::{Watch, Workers};
 
@@ -93,7 +96,7 @@ impl Channel {
             seed: Seed::new(settings.seed),
             codec,
             chunks,
-            frame: settings.framed.then(|| Frame::new(settings.method.number(), settings.fingerprint(codec))),
+            frame: settings.frame(codec),
             pieces_per_task: TASK_EFFORT.div_ceil(effort),
             settings,
         })
@@ -149,7 +152,7 @@ impl Channel {
         deliver: &mut dyn FnMut(Encoded) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let mut tasks = self.tasks(streams.len());
-        let (mut piece, mut check) = (0, None);
+        let (mut piece, mut writer) = (0, None);
         while tasks.len() > 0 {
             let coded = workers.map(tasks.by_ref().take(WAVE), |pieces, watch| {
                 with_scratch(|scratch| dispatch!(simd::level(), simd => self.encode_pieces(simd, x, streams, pieces, scratch, watch)))
@@ -158,25 +161,24 @@ impl Channel {
             out.bytes.reserve(coded.iter().map(|task| task.bytes.len() + 8 * task.ends.len()).sum());
             for payload in coded.iter().flat_map(Encoded::strings) {
                 let (row, chunk) = self.locate(piece);
-                let (start, last) = (out.bytes.len(), chunk + 1 == self.chunks.parts);
+                let last = chunk + 1 == self.chunks.parts;
                 if let (Some(frame), 0) = (self.frame, chunk) {
-                    check = Some(frame.start_check(&self.seed, streams[row]));
-                    out.bytes.push(frame.header);
+                    writer = Some(frame.begin(&self.seed, streams[row], &mut out.bytes));
                 }
                 if !last {
-                    frame::put_length(&mut out.bytes, payload.len());
+                    chunks::put_length(&mut out.bytes, payload.len());
                 }
                 out.bytes.extend_from_slice(payload);
-                if let Some(check) = &mut check {
-                    check.update(&out.bytes[start..]);
-                }
                 if last {
-                    if let Some(check) = check.take() {
-                        out.bytes.extend_from_slice(&check.finalize().to_le_bytes());
+                    if let Some(writer) = writer.take() {
+                        writer.finish(&mut out.bytes);
                     }
                     out.ends.push(out.bytes.len());
                 }
                 piece += 1;
+            }
+            if let Some(writer) = &mut writer {
+                writer.leave_buffer(&out.bytes);
             }
             deliver(out)?;
         }
@@ -202,7 +204,7 @@ impl Channel {
         let open = |row: usize| self.open(messages[row], streams[row]);
         // A long message is opened once, here. Short ones are opened by the threads.
         let long_rows = if self.chunks.parts > 1 { messages.len() } else { 0 };
-        let opened: Vec<_> = (0..long_rows).map(|row| frame::split(open(row)?, self.chunks.parts)).collect();
+        let opened: Vec<_> = (0..long_rows).map(|row| chunks::split(open(row)?, self.chunks.parts)).collect();
         let payload = |row: usize, chunk: usize| match opened.get(row) {
             Some(Ok(chunks)) => Ok(chunks[chunk]),
             Some(Err(damage)) => Err(*damage),

@@ -2,8 +2,8 @@
 //!
 //! `n` arrivals of a unit-rate Poisson process take a Gamma(`n`) time.
 
-use crate::coins::{Coins, Draw, Purpose};
 use crate::math::{cos_turns, fraction, ln, polynomial, uniform};
+use crate::random::coins::{Coins, Draw, Purpose};
 
 /// `(y - y²/2 + y³/3 - ln(1 + y)) / y⁴` as a series in `y`.
 const LOG_REMAINDER: [f64; 6] = [1. / 4., -1. / 5., 1. / 6., -1. / 7., 1. / 8., -1. / 9.];
@@ -117,7 +117,7 @@ impl Durations {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::coins::Seed;
+    use crate::random::coins::Seed;
     use crate::testing::{assert_uniform, normal_cdf};
 
     fn sample(shape: f64) -> Vec<f64> {

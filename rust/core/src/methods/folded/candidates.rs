@@ -4,9 +4,9 @@
 //! for the few candidates that pass it. A page holds the coarse bits of 64 candidates: one row of
 //! 64 bytes for each pair of coordinates.
 
-use crate::coins::{Coins, Draw, Purpose};
 use crate::math::{fraction, uniform};
 use crate::partition::Partition;
+use crate::random::coins::{Coins, Draw, Purpose};
 
 /// Candidates on a page.
 pub const PAGE: u64 = 64;

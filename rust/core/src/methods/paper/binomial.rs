@@ -1,7 +1,7 @@
 //! Binomial(n, 1/2) for any `n` below 2^127.
 
-use crate::coins::Draw;
 use crate::math::{ln, uniform};
+use crate::random::coins::Draw;
 
 /// `ln(k!)` less Stirling's formula. Where this series is poor, `k` has probability below 2^-90.
 fn stirling_error(k: f64) -> f64 {
@@ -59,7 +59,7 @@ fn to_float(count: u128) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::coins::{Purpose, Seed};
+    use crate::random::coins::{Purpose, Seed};
     use crate::testing::{assert_uniform, normal_cdf};
 
     /// Each draw's heads, with a spare uniform that smooths their steps.

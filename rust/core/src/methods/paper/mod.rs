@@ -15,10 +15,10 @@ use self::search::Search;
 use self::tree::Tree;
 use crate::coding::bits::{BitReader, BitWriter};
 use crate::coding::zipf::Zipf;
-use crate::coins::Coins;
 use crate::error::{Damage, Error};
 use crate::math::ln;
 use crate::partition::Partition;
+use crate::random::coins::Coins;
 use crate::workers::Watch;
 
 /// The largest block. Each further coordinate more than doubles the search.

@@ -8,8 +8,8 @@ use fearless_simd::Simd;
 
 use crate::coding::lattice::{self, Context, CostCurve};
 use crate::coding::range::{Decoder, Encoder};
-use crate::coins::{Coins, Draw, Purpose};
 use crate::math::{cos_turns, fraction, ln, uniform};
+use crate::random::coins::{Coins, Draw, Purpose};
 
 /// Coordinates handled at a time: few enough to stay in the first-level cache.
 const TILE: usize = 256;

@@ -15,9 +15,9 @@ use fearless_simd::{prelude::*, u8x64};
 use super::candidates::{self, PAGE, Row};
 use super::screen::{self, Screen};
 use super::torus::{self, CELL};
-use crate::coins::{Coins, Draw};
-use crate::gamma::Durations;
 use crate::partition::Partition;
+use crate::random::coins::{Coins, Draw};
+use crate::random::gamma::Durations;
 
 /// The spans of the first page.
 const HEAD_LENGTHS: [f64; HEAD_SPANS] = [1.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0];
@@ -352,8 +352,8 @@ mod tests {
     use super::super::candidates::Candidates;
     use super::super::torus::summed_density;
     use super::*;
-    use crate::coins::Seed;
     use crate::math::uniform;
+    use crate::random::coins::Seed;
     use crate::testing::words;
 
     /// Scores every candidate as the decoder would rebuild it, to twice the stopping time.

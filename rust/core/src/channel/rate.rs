@@ -1,8 +1,8 @@
 //! How many payload bits a channel spends, and the noise level that meets a budget.
 
+use super::settings::check_dim;
 use crate::error::Error;
-use crate::method::Method;
-use crate::settings::check_dim;
+use crate::methods::Method;
 
 /// The bits that give the length of each chunk but the last.
 const LENGTH_BITS: f64 = 16.0;

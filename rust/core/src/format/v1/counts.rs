@@ -3,7 +3,7 @@
 //! A table with no missing cells costs one flag. Otherwise the code learns the shortfalls' law as
 //! it goes, so that wide tables pay little more than their entropy.
 
-use super::range::{Decoder, Encoder};
+use crate::coding::range::{Decoder, Encoder};
 
 /// Counts stay exact as floats.
 pub const MAX_COUNT: u64 = 1 << 53;

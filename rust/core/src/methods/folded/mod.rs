@@ -5,6 +5,7 @@
 //! The lattice points then say which copy of it is `y`. A chunk holds all indices, then all points.
 
 mod candidates;
+mod index;
 mod screen;
 mod search;
 mod torus;
@@ -16,12 +17,11 @@ use fearless_simd::Simd;
 use self::candidates::Candidates;
 use self::search::Search;
 use self::torus::CELL;
-use crate::coding::index;
 use crate::coding::lattice::{self, Context, CostCurve};
 use crate::coding::range::{Decoder, Encoder};
-use crate::coins::{Coins, Draw, Purpose};
 use crate::math::uniform;
 use crate::partition::Partition;
+use crate::random::coins::{Coins, Draw, Purpose};
 
 /// The largest block. A search takes about `1.9^block` candidates.
 pub const MAX_BLOCK: usize = 16;

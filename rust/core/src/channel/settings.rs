@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use crate::error::Error;
-use crate::method::{Codec, Method};
-use crate::paper;
+use crate::format::{Frame, v1};
+use crate::methods::{Codec, Method, paper};
 use crate::partition::Partition;
 
 /// The longest vector.
@@ -99,7 +99,7 @@ impl Settings {
             signal_std: 1.0.into(),
             center: 0.0.into(),
             seed,
-            method: Method::Folded(8),
+            method: Method::Folded(v1::DEFAULT_FOLDED_BLOCK),
             framed: true,
         }
     }
@@ -190,15 +190,10 @@ impl Settings {
         Ok(())
     }
 
-    /// A checksum of all that decoding depends on, the seed apart.
-    pub(crate) fn fingerprint(&self, codec: Codec) -> u32 {
-        let mut hasher = crc32fast::Hasher::new();
-        hasher.update(bytemuck::bytes_of(&[self.dim as u64, codec.block() as u64]));
-        for (_, setting) in self.named() {
-            hasher.update(&(setting.0.len() as u64).to_le_bytes());
-            hasher.update(bytemuck::cast_slice(&setting.0));
-        }
-        hasher.finalize()
+    /// The frame around each message, unless messages are bare.
+    pub(crate) fn frame(&self, codec: Codec) -> Option<Frame> {
+        self.framed
+            .then(|| self.method.frame(self.dim, codec, self.named().map(|(_, setting)| setting.values())))
     }
 }
 

@@ -9,10 +9,10 @@ use std::f64::consts::LOG2_E;
 
 use super::MAX_BLOCK;
 use super::tree::{self, Node, Tree};
-use crate::coins::Coins;
 use crate::error::Error;
-use crate::gamma::Durations;
 use crate::math::{ln, uniform};
+use crate::random::coins::Coins;
+use crate::random::gamma::Durations;
 use crate::workers::Watch;
 
 const OCTAVES: usize = 127;
@@ -207,7 +207,7 @@ impl Search {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::coins::Seed;
+    use crate::random::coins::Seed;
     use crate::testing::words;
     use crate::workers::Workers;
 

@@ -7,9 +7,9 @@ use std::sync::LazyLock;
 
 use fearless_simd::Simd;
 
-use super::range::{Decoder, Encoder, mask};
-use super::table::{ESCAPE, PRECISION, Table};
-use crate::folded::MAX_BLOCK;
+use super::MAX_BLOCK;
+use crate::coding::range::{Decoder, Encoder, mask};
+use crate::coding::table::{ESCAPE, PRECISION, Table};
 
 /// Digits of an escaped index that are sent raw; the gamma code takes the rest.
 const ESCAPE_DIGITS: u32 = ESCAPE as u32 - 1;

@@ -1,14 +1,21 @@
 //! The methods, and the one place where a chunk is handed to them.
 
+mod folded;
+mod layered;
+pub mod paper;
+
 use fearless_simd::Simd;
 
+use self::folded::Folded;
+use self::layered::Quantizers;
+use self::paper::Paper;
 use crate::coding::range::{Decoder, Encoder};
-use crate::coins::Coins;
 use crate::error::{Damage, Error};
-use crate::folded::{self, Folded};
-use crate::layered::{self, Quantizers};
-use crate::paper::{self, Paper};
+use crate::format::Frame;
+use crate::format::v1::chunks::{LATTICE_CHUNK, PAPER_CHUNK};
+use crate::format::v1::{self, Kind};
 use crate::partition::Partition;
+use crate::random::coins::Coins;
 use crate::workers::Watch;
 
 /// How the channel is simulated. All are exact; they trade speed for bits.
@@ -37,7 +44,7 @@ impl Method {
     /// If the name is unknown, or the method has no such block size.
     pub fn parse(name: &str, block: Option<usize>) -> Result<Self, Error> {
         let method = match (name, block) {
-            ("folded", _) => Self::Folded(block.unwrap_or(8)),
+            ("folded", _) => Self::Folded(block.unwrap_or(v1::DEFAULT_FOLDED_BLOCK)),
             ("paper", _) => Self::Paper(block),
             ("layered", None) => Self::Layered,
             ("layered", _) => {
@@ -54,12 +61,13 @@ impl Method {
         Ok(method)
     }
 
-    /// The method's number in a frame.
-    pub(crate) fn number(self) -> u8 {
+    /// The frame of the method's messages. A method stays in the format that brought it in.
+    pub(crate) fn frame(self, dim: usize, codec: Codec, scales: [&[f64]; 3]) -> Frame {
+        let in_v1 = |kind| Frame::V1(v1::Frame::new(kind, v1::fingerprint(dim, codec.block(), scales)));
         match self {
-            Self::Layered => 0,
-            Self::Folded(_) => 1,
-            Self::Paper(_) => 2,
+            Self::Layered => in_v1(Kind::Layered),
+            Self::Folded(_) => in_v1(Kind::Folded),
+            Self::Paper(_) => in_v1(Kind::Paper),
         }
     }
 
@@ -75,10 +83,9 @@ impl Method {
         Ok(match self {
             Self::Layered => Codec::Layered,
             Self::Folded(block) => {
-                // Folding has a fixed cost for each block, which small blocks and weak signals do not earn back.
                 let codec = Codec::Folded(within(block, folded::MAX_BLOCK)?);
                 let size = Partition::new(codec.chunks(dim).largest(), block).largest();
-                if size < 5 || signal_share * (size as f64) < 3.3 { Codec::Layered } else { codec }
+                if v1::folding_pays(size, signal_share) { codec } else { Codec::Layered }
             }
             Self::Paper(block) => {
                 Codec::Paper(within(block.unwrap_or(paper::default_block(largest_snr)), paper::MAX_BLOCK)?)
@@ -98,7 +105,10 @@ impl Codec {
 
     /// How a vector is cut into chunks, which are coded apart so that threads can share it.
     pub fn chunks(self, dim: usize) -> Partition {
-        Partition::new(dim, if matches!(self, Self::Paper(_)) { 2048 } else { 16_384 })
+        match self {
+            Self::Layered | Self::Folded(_) => Partition::new(dim, LATTICE_CHUNK),
+            Self::Paper(_) => Partition::new(dim, PAPER_CHUNK),
+        }
     }
 
     /// The mean bits that a chunk loses by ending on a byte boundary.

@@ -1,25 +1,19 @@
-//! A client's message in a federated round: its counts and a bare payload, in one frame.
+//! Clients' messages in a federated round, in whichever format they come.
 
-use crate::coding::counts::{self, MAX_COUNT};
-use crate::coding::range::{Decoder, Encoder};
-use crate::coins::Seed;
+use super::{Version, v1};
 use crate::error::{Damage, Error};
-use crate::frame::Frame;
-
-/// The frame's kind, apart from those of the channel's methods.
-const KIND: u8 = 15;
+use crate::random::coins::Seed;
 
 /// Seals and opens the messages of one round.
 pub struct Envelope {
     seed: Seed,
-    frame: Frame,
 }
 
 impl Envelope {
     /// `key` must differ between any two rounds or plans.
     #[must_use]
     pub fn new(key: u128) -> Self {
-        Self { seed: Seed::new(key), frame: Frame::new(KIND, 0) }
+        Self { seed: Seed::new(key) }
     }
 
     /// The stream of the client with this name.
@@ -28,24 +22,12 @@ impl Envelope {
         self.seed.digest(client.as_bytes())
     }
 
-    /// Makes one message.
+    /// Makes one message, in format 1.
     ///
     /// # Errors
     /// If a count is 2^53 or more.
     pub fn seal(&self, stream: u64, counts: &[u64], payload: &[u8]) -> Result<Vec<u8>, Error> {
-        if let Some(count) = counts.iter().find(|&&count| count >= MAX_COUNT) {
-            return Err(Error::Setting(format!("a count must be below 2**53, not {count}")));
-        }
-        let (mut buffer, mut message) = (Vec::new(), Vec::with_capacity(payload.len() + 16));
-        message.push(self.frame.header);
-        let mut encoder = Encoder::new(&mut buffer);
-        counts::encode(&mut encoder, counts);
-        encoder.finish(&mut message);
-        message.extend_from_slice(payload);
-        let mut check = self.frame.start_check(&self.seed, stream);
-        check.update(&message);
-        message.extend_from_slice(&check.finalize().to_le_bytes());
-        Ok(message)
+        v1::client::seal(&self.seed, stream, counts, payload)
     }
 
     /// Checks a message, reads its counts and returns its payload.
@@ -53,9 +35,9 @@ impl Envelope {
     /// # Errors
     /// If the message cannot be trusted.
     pub fn open<'a>(&self, stream: u64, message: &'a [u8], counts: &mut [u64]) -> Result<&'a [u8], Damage> {
-        let mut decoder = Decoder::new(self.frame.open(&self.seed, stream, message)?);
-        counts::decode(&mut decoder, counts);
-        decoder.rest()
+        match Version::of(message)? {
+            Version::V1 => v1::client::open(&self.seed, stream, message, counts),
+        }
     }
 }
 

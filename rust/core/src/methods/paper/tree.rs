@@ -13,8 +13,8 @@ use std::f64::consts::LN_2;
 use super::MAX_BLOCK;
 use super::binomial::heads;
 use super::quantile::quantile;
-use crate::coins::{Coins, Draw, Purpose};
 use crate::math::{ln, uniform};
+use crate::random::coins::{Coins, Draw, Purpose};
 
 /// A box's extent along one axis.
 #[derive(Clone, Copy)]
