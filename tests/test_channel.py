@@ -83,6 +83,7 @@ def test_single_batch_and_threads_agree(dim, method, block):
     assert np.array_equal(channel.decode(messages[2], stream=2), decoded[2])
 
 
+@pytest.mark.slow
 def test_every_vector_width_gives_the_same_bits():
     code = """
 import hashlib, numpy as np, fedshrink as fs
@@ -217,6 +218,7 @@ except KeyboardInterrupt:
 """
         assert run_python(code) == ["stopped"]
 
+    @pytest.mark.slow
     def test_a_hundred_million_coordinates_need_little_more_than_input_and_output(self):
         code = """
 import numpy as np, fedshrink as fs

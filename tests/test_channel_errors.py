@@ -110,7 +110,9 @@ def test_every_flip_cut_and_extension_of_a_framed_message_is_refused(channel):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize(("dim", "streams"), [(1, 50), (16, 50), (17_000, 1)])
+@pytest.mark.parametrize(
+    ("dim", "streams"), [(1, 50), (16, 50), pytest.param(17_000, 1, marks=pytest.mark.slow)]
+)
 def test_a_cut_or_extended_bare_payload_is_refused(method, dim, streams):
     channel = fs.Channel(
         dim, 0.7, seed=7, method=method, block=2 if method == "paper" else None, framed=False

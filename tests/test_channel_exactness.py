@@ -47,6 +47,7 @@ def errors_at(channel, x, rows):
     return (channel.decode_batch(channel.encode_batch(X)) - X) / channel.noise_std
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "block", "dim", "rows"), CODECS)
 @pytest.mark.parametrize("information", [0.1, 0.75, 10])
 @pytest.mark.parametrize("place", [0.0, 0.83, -50.0])
@@ -68,6 +69,13 @@ def test_error_is_gaussian_along_a_long_vector_with_its_own_scales(method):
     assert np.abs(np.fft.irfft(spectrum)[1:] / errors.size).max() < 6 / np.sqrt(errors.size)
 
 
+@pytest.fixture(scope="module")
+def sound_errors():
+    errors = errors_at(fs.Channel(8, 0.5, seed=2), 0.3, 100_000)
+    assert failures(errors) == []
+    return errors
+
+
 @pytest.mark.parametrize(
     ("fault", "caught_by"),
     [
@@ -80,10 +88,8 @@ def test_error_is_gaussian_along_a_long_vector_with_its_own_scales(method):
         (lambda e: e + 0.03 * np.roll(e, 1, axis=1), "across coordinates"),
     ],
 )
-def test_a_planted_fault_is_caught(fault, caught_by):
-    errors = errors_at(fs.Channel(8, 0.5, seed=2), 0.3, 100_000)
-    assert failures(errors) == []
-    assert caught_by in failures(fault(errors))
+def test_a_planted_fault_is_caught(sound_errors, fault, caught_by):
+    assert caught_by in failures(fault(sound_errors))
 
 
 @pytest.mark.parametrize("method", ["folded", "layered"])

@@ -19,6 +19,7 @@ def paper(dim, information, **options):
     return fs.Channel(dim, (4**information - 1) ** -0.5, seed=1, method="paper", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dim", "information", "place", "rows"),
     [
