@@ -1,4 +1,6 @@
 //! How many payload bits a channel spends, and the noise level that meets a budget.
+//!
+//! A receiver may build its channel from a budget, so stored messages depend on every bit of the noise level.
 
 use super::settings::check_dim;
 use crate::error::Error;
