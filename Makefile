@@ -30,8 +30,9 @@ test: lint
 test-flower: .venv/dev.stamp
 	$(PYTEST) tests/test_flower.py
 
+# Cargo would otherwise try to share make's two jobs.
 test-others: .venv/dev.stamp
-	cargo test --locked -p fedshrink-core
+	MAKEFLAGS= cargo test --locked -p fedshrink-core
 	$(PYTEST) $(ON_ALL_CORES) --ignore tests/test_flower.py
 
 bench: .venv/bench.stamp
