@@ -8,22 +8,26 @@ from fedshrink.channel import VERSION, Channel, DecodeError
 
 if TYPE_CHECKING:
     from fedshrink import bounds, estimators, plot, protocols, reference, regret, simulation
-    from fedshrink._fit import check, fit
+    from fedshrink._api import check, fit
     from fedshrink.constraints import Bits, LocalPrivacy
     from fedshrink.federated import Aggregator, Plan
-    from fedshrink.population import Population, Summaries, summarize
+    from fedshrink.population import Check, Estimates, Population, Traffic
     from fedshrink.simulation import simulate
+    from fedshrink.tables import Summaries, summarize
 
 __version__ = VERSION
 __all__ = [
     "Aggregator",
     "Bits",
     "Channel",
+    "Check",
     "DecodeError",
+    "Estimates",
     "LocalPrivacy",
     "Plan",
     "Population",
     "Summaries",
+    "Traffic",
     "bounds",
     "channel",
     "check",
@@ -42,14 +46,17 @@ __all__ = [
 _HOMES = {
     "Aggregator": "federated",
     "Bits": "constraints",
+    "Check": "population",
+    "Estimates": "population",
+    "Traffic": "population",
     "LocalPrivacy": "constraints",
     "Plan": "federated",
     "Population": "population",
-    "Summaries": "population",
-    "check": "_fit",
-    "fit": "_fit",
+    "Summaries": "tables",
+    "check": "_api",
+    "fit": "_api",
     "simulate": "simulation",
-    "summarize": "population",
+    "summarize": "tables",
 }
 
 

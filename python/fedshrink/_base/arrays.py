@@ -1,16 +1,23 @@
 """Array types, and arithmetic over groups of rows."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 
+def zeros_view(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Read-only zeros that take no memory."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Floats:
     """top / bottom, or `otherwise` where bottom is not positive."""
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         quotient = np.asarray(np.divide(top, bottom), dtype=np.float64)
     if not (defined := np.greater(bottom, 0)).all():
         np.copyto(quotient, otherwise, where=~defined)

@@ -3,16 +3,12 @@
 from argparse import Namespace
 from collections.abc import Sequence
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from fedshrink._api import check, fit
 from fedshrink._base.text import listing
-from fedshrink._export import write_estimates
-from fedshrink._fit import check, fit
 from fedshrink.cli import _figures
-from fedshrink.cli._read import File, Request, read_table
 from fedshrink.cli._write import check_outputs, report
 from fedshrink.population import Estimates
+from fedshrink.tables.files import File, Request, lookalikes, read_table
 
 
 def read_options(options: Namespace, values: Sequence[str] | None) -> File:
@@ -25,23 +21,13 @@ def read_options(options: Namespace, values: Sequence[str] | None) -> File:
     return file
 
 
-def _lookalikes(groups: pa.Array) -> list[str]:
-    """Ids that differ only in case, spacing, a last full stop, or the way a letter is encoded."""
-    if groups.type not in (pa.string(), pa.large_string()):
-        return []
-    plain = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(groups, "NFKD")), r"[\s\x00]+|\.$", "")
-    seen = plain.value_counts()
-    alike = pc.is_in(plain, seen.field("values").filter(pc.greater(seen.field("counts"), 1)))
-    return sorted(groups.filter(alike).to_pylist(), key=str.casefold)
-
-
 def deliver(estimates: Estimates, options: Namespace, *extras: object) -> None:
     """Draw, write and print the estimates, as the options ask."""
     _figures.save(options.plot, lambda plot: plot.estimates(estimates))
     if options.output is not None:
-        write_estimates(estimates, options.output)
+        estimates.write(options.output)
     report("\n\n".join(map(str, [estimates._table(most=40), *extras])), options.output)
-    if alike := _lookalikes(estimates._labels.groups):
+    if alike := lookalikes(estimates._labels.groups):
         report(f"\nThese ids look alike, and were kept apart as typed: {listing(alike)}.", options.output)
     if options.output is None and estimates.estimate.size > 40:
         report("\nWrite every row with -o OUT.csv.")

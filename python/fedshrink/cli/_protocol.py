@@ -8,16 +8,17 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
-from fedshrink import _documents
+from fedshrink import formats
 from fedshrink._base.files import write_bytes
 from fedshrink._base.text import counted, printable
 from fedshrink.channel import FRAMING_BYTES
 from fedshrink.cli import _figures
 from fedshrink.cli._estimate import deliver, read_options
-from fedshrink.cli._read import read_bytes
 from fedshrink.cli._write import check_outputs, report
 from fedshrink.federated import Plan
-from fedshrink.population import Population, Summaries, summarize
+from fedshrink.population import Population
+from fedshrink.tables import Summaries, summarize
+from fedshrink.tables.files import read_bytes
 
 SUFFIX = ".msg"
 
@@ -25,7 +26,7 @@ Stored = TypeVar("Stored", Plan, Population)
 
 
 def _load(kind: type[Stored], path: str) -> Stored:
-    data = read_bytes(path, _documents.MAX_BYTES)
+    data = read_bytes(path, formats.MAX_BYTES)
     try:
         return kind.from_json(data)
     except ValueError as error:
@@ -54,7 +55,7 @@ def plan(options: Namespace) -> None:
         pilot = _summaries(options, options.values, options.noise_var)
         made = Plan.from_pilot(pilot, **shared)
         report(
-            f"Pilot: {counted(len(pilot), 'client')}, {8 * made._wire.summary_numbers() * len(pilot):,} "
+            f"Pilot: {counted(len(pilot), 'client')}, {2 * made.float32_bytes * len(pilot):,} "
             "bytes as exact summaries.",
             options.output,
         )
@@ -82,7 +83,7 @@ def encode(options: Namespace) -> None:
     made = _load(Plan, options.plan)
     summaries = _summaries(options, made.columns)
     if options.by is not None and options.client is not None:
-        summaries = summaries.take(np.array(summaries.labels.clients(), dtype=object) == options.client)
+        summaries = summaries.take(np.array(summaries.labels.clients, dtype=object) == options.client)
         if not len(summaries):
             raise ValueError(f"column {options.by!r} has no client {options.client!r}")
     messages = (
@@ -102,7 +103,7 @@ def encode(options: Namespace) -> None:
         f"Wrote {counted(len(messages), 'message')} to {printable(folder)}: "
         f"{sum(map(len, messages.values())) - framing:,} bytes of payload "
         f"and {framing:,} of framing, where float32 summaries would take "
-        f"{4 * made._wire.summary_numbers() * len(messages):,}."
+        f"{made.float32_bytes * len(messages):,}."
     )
 
 
@@ -122,7 +123,7 @@ def combine(options: Namespace) -> None:
     _need_pilot_ids(options)
     made = _load(Plan, options.plan)
     pilot = None if options.file is None else _summaries(options, made.columns)
-    messages = ((unquote(file.stem), read_bytes(file, _documents.MAX_BYTES)) for file in files)
+    messages = ((unquote(file.stem), read_bytes(file, formats.MAX_BYTES)) for file in files)
     population = made.combine(messages, pilot, estimator=options.estimator, min_clients=options.min_clients)
     write_bytes(options.output, population.to_json().encode())
     report(population, options.output)

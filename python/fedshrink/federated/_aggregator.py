@@ -1,25 +1,21 @@
 """The server's collection of one round's messages."""
 
-import base64
 import numbers
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
-from fedshrink import _documents
+from fedshrink import formats
 from fedshrink._base import checks
 from fedshrink._base.text import counted, listing
-from fedshrink.channel import FRAMING_BYTES
-from fedshrink.channel._arguments import Message, message_bytes
-from fedshrink.federated._wire import Wire
-from fedshrink.population._fitting import Estimator, fit_model
-from fedshrink.population._population import Population
-from fedshrink.population._summaries import Summaries, concatenate, gather
-from fedshrink.population._traffic import Traffic
+from fedshrink.channel import FRAMING_BYTES, Message, message_bytes
+from fedshrink.formats import Wire
+from fedshrink.population import EstimatorName, Population, Traffic, fit_model
+from fedshrink.summaries import Moments, concatenate
+from fedshrink.tables import gather
 
 Client = str | int
 Messages = Mapping[Any, Message] | Iterable[tuple[Client, Message]]
@@ -44,8 +40,8 @@ class Aggregator:
     counts once, and any order, sharding or resumption gives the same population, to rounding.
     """
 
-    def __init__(self, wire: Wire) -> None:
-        self._wire = wire
+    def __init__(self, _wire: Wire) -> None:
+        self._wire = _wire
         self._first: dict[str, bytes] = {}
         self._further: set[tuple[str, bytes]] = set()
 
@@ -57,11 +53,17 @@ class Aggregator:
         return f"<Aggregator of round {self._wire.round}, with {counted(len(self), 'client')}>"
 
     def add(self, client: Client, message: Message) -> Self:
-        """Take one message. Whether it can be trusted is reported by `population`."""
+        """Take the `message` of one `client`, and return this aggregator.
+
+        Whether it can be trusted is reported by `population`.
+
+        Raises:
+            TypeError: If the id is not a string or an integer, or the message is not bytes.
+        """
         return self.update([(client, message)])
 
     def update(self, messages: Messages) -> Self:
-        """Take a mapping from clients' ids to their messages, or a stream of such pairs."""
+        """As `add`, for `messages` that map clients' ids to bytes, or are a stream of such pairs."""
         keep_first = self._first.setdefault
         for pair in messages.items() if isinstance(messages, Mapping) else messages:
             if not isinstance(pair, tuple | list):
@@ -74,7 +76,11 @@ class Aggregator:
         return self
 
     def merge(self, other: "Aggregator") -> Self:
-        """Take every message of another aggregator of the same plan."""
+        """Take every message of the `other` aggregator, and return this one.
+
+        Raises:
+            ValueError: If it is of another plan or round.
+        """
         if not isinstance(other, Aggregator):
             raise TypeError(f"merge takes an Aggregator, not {type(other).__name__}; use update for messages")
         if other._wire.key != self._wire.key:
@@ -85,9 +91,7 @@ class Aggregator:
         """Every distinct message, with its client."""
         return chain(self._first.items(), sorted(self._further))
 
-    def _decoded(
-        self, clients: list[str], messages: list[bytes]
-    ) -> Iterator[tuple[Summaries, dict[int, str]]]:
+    def _decoded(self, clients: list[str], messages: list[bytes]) -> Iterator[tuple[Moments, dict[int, str]]]:
         """Batches of summaries, each with its damaged messages' reasons, by place in the whole list."""
         step = max(_BATCH_CELLS // len(self._wire.columns), 64)
         for start in range(0, len(clients), step):
@@ -109,16 +113,22 @@ class Aggregator:
         return {client: message for client, message in intact if sent[client] == 1}, reports
 
     def population(
-        self, pilot: Any = None, *, estimator: Estimator = "auto", min_clients: int = 2
+        self, pilot: Any = None, *, estimator: EstimatorName = "auto", min_clients: int = 2
     ) -> Population:
-        """Fit the population to the messages so far. The arguments are those of `Plan.combine`."""
+        """Fit the population to the messages so far.
+
+        `pilot`, `estimator` and `min_clients` are as in `Plan.combine`, and so are the errors.
+        """
+        return self._fit(pilot, estimator, min_clients, fewest_messages=1)
+
+    def _fit(
+        self, pilot: Any, estimator: EstimatorName, min_clients: int, fewest_messages: int
+    ) -> Population:
         wire, least = self._wire, checks.integer("min_clients", min_clients)
         if (cells := (len(self) + len(self._further)) * len(wire.columns)) > MAX_CELLS:
             raise ValueError(f"a round may have at most {MAX_CELLS:,} messages times columns, not {cells:,}")
         exact = [] if pilot is None else [gather(pilot, wire.columns)]
-        if wire.evidence == "known":
-            exact = [replace(part, noise_var=wire.noise_std**2) for part in exact]
-        piloted = {client for part in exact for client in part.labels.clients()}
+        piloted = {client for part in exact for client in part.labels.clients}
         settled, rejected = self._settle_repeats()
         held = self._first
         if rejected:
@@ -126,7 +136,7 @@ class Aggregator:
         clients, messages = list(held), list(held.values())
         damaged: dict[int, str] = {}
 
-        def parts() -> Iterator[Summaries]:
+        def parts() -> Iterator[Moments]:
             # A pilot client that also sent a message counts once, by its exact summary.
             used, start = ~np.fromiter(map(piloted.__contains__, clients), bool, len(clients)), 0
             for part, reasons in self._decoded(clients, messages):
@@ -134,15 +144,15 @@ class Aggregator:
                 used[list(reasons)] = False
                 kept, start = used[start : start + len(part)], start + len(part)
                 yield part if kept.all() else part.take(kept)
-            yield from exact
+            yield from (wire.admit(part.moments) for part in exact)
 
-        summaries = concatenate(parts(), len(clients) + sum(map(len, exact))) if clients else None
+        moments = concatenate(parts(), len(clients) + sum(map(len, exact))) if clients or exact else None
         rejected |= {clients[row]: reason for row, reason in damaged.items()}
-        if summaries is None or len(damaged) == len(clients) or len(summaries) < least:
+        if moments is None or len(clients) - len(damaged) < fewest_messages or len(moments) < least:
             raise ValueError(_too_few(len(clients) - len(damaged), len(self), len(piloted), least, rejected))
         return Population(
             wire.columns,
-            fit_model(summaries, estimator),
+            fit_model(moments, wire.columns, estimator),
             round=wire.round,
             traffic=self._traffic(len(piloted)),
             rejected=dict(sorted(rejected.items())),
@@ -164,26 +174,17 @@ class Aggregator:
 
     def to_json(self) -> str:
         """The plan and every message, as text from which any later release resumes."""
-        held = {
-            "clients": [client for client, _ in self._pairs()],
-            "messages": [base64.b64encode(message).decode() for _, message in self._pairs()],
-        }
-        return _documents.dumps("aggregator", self._wire.fields() | held)
+        return formats.write_aggregator(self._wire, self._pairs())
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        stored = _documents.Document("aggregator", text)
-        resumed, clients, messages = (
-            cls(Wire.read(stored)),
-            stored.strings("clients"),
-            stored.strings("messages"),
-        )
-        try:
-            return resumed.update(
-                zip(clients, (base64.b64decode(each, validate=True) for each in messages), strict=True)
-            )
-        except ValueError:
-            raise stored.damaged("it must hold a base64 message for each client") from None
+        """The aggregator that `to_json` wrote as `text`, in this release or an earlier one.
+
+        Raises:
+            ValueError: If the text is not an aggregator, is damaged, or is from a later release.
+        """
+        wire, pairs = formats.read_aggregator(text)
+        return cls(wire).update(pairs)
 
 
 def _too_few(usable: int, heard: int, piloted: int, least: int, rejected: Mapping[str, str]) -> str:

@@ -7,7 +7,9 @@ import numpy as np
 
 from fedshrink._base.arrays import Flags, Integers, ratio
 from fedshrink.channel import Envelope
-from fedshrink.population._summaries import MAX_JOINT_COLUMNS, Deviations, Summaries
+from fedshrink.formats.v1 import NARROW_COLUMNS
+from fedshrink.summaries import Deviations
+from fedshrink.tables import Summaries
 
 PILOT_CLIENTS = 16
 # The summary of two records is those records, and that of three or four leaves few to try.
@@ -19,14 +21,15 @@ def has_enough(counts: Integers, fewest: int = FEWEST_RECORDS) -> Flags:
     return np.asarray(((counts == 0) | (counts >= fewest)).all(1) & counts.any(1))
 
 
-def choose_pilot(clients: Sequence[str], counts: Integers, seed: int) -> Flags:
-    """Random clients: 16, or all but two, and the first two with any column that those lack.
+def choose_pilot(clients: Sequence[str], counts: Integers, reachable: Flags, seed: int) -> Flags:
+    """Random `reachable` clients: 16, or all but two, and the first two with any column that those lack.
 
     Those with enough records come first. The choice does not depend on the clients' order.
     """
     order = np.argsort(Envelope(seed).streams(clients) >> 1 | (~has_enough(counts)).astype(np.uint64) << 63)
+    order = order[reachable[order]]
     size = min(PILOT_CLIENTS, max(len(order) - 2, 2))
-    chosen = np.zeros(len(order), bool)
+    chosen = np.zeros(len(clients), bool)
     chosen[order[:size]] = True
     if (rare := np.count_nonzero(counts[chosen], axis=0) < 2).any():
         present = counts[:, rare][order] > 0
@@ -35,14 +38,14 @@ def choose_pilot(clients: Sequence[str], counts: Integers, seed: int) -> Flags:
 
 
 def _product_cells(width: int) -> tuple[Integers, ...]:
-    return np.triu_indices(width) if width <= MAX_JOINT_COLUMNS else (np.arange(width),) * 2
+    return np.triu_indices(width) if width <= NARROW_COLUMNS else (np.arange(width),) * 2
 
 
 def pack_summary(summary: Summaries) -> bytes:
     """One client's counts, means and within cross-products, as float64. It holds no row of a record."""
-    products = (summary.sample_var * summary.dof)[0]
-    if summary.deviations is not None:
-        products = (summary.deviations.rows.T @ summary.deviations.rows)[_product_cells(len(products))]
+    products = (summary.sample_var * summary.moments.dof)[0]
+    if 1 < len(products) <= NARROW_COLUMNS and len(rows := summary.moments.deviations.rows):
+        products = (rows.T @ rows)[_product_cells(len(products))]
     return np.concatenate([summary.counts[0], summary.means[0], products]).astype("<f8").tobytes()
 
 
@@ -54,7 +57,7 @@ def unpack_summary(data: bytes, columns: Sequence[str]) -> Summaries:
     squares = products[first == second]
     sample_var = ratio(squares, counts - 1)
     summary = Summaries.from_means([means], [counts], sample_var=[sample_var], columns=columns)
-    if not 1 < width <= MAX_JOINT_COLUMNS:
+    if not 1 < width <= NARROW_COLUMNS:
         return summary
     # Any rows with these cross-products serve the fit as well as the records' own.
     std, correlation = np.sqrt(np.abs(squares)), np.zeros((width, width))
@@ -63,4 +66,7 @@ def unpack_summary(data: bytes, columns: Sequence[str]) -> Summaries:
         raise ValueError("the summary's cross-products are not those of any records")
     values, vectors = np.linalg.eigh(correlation)
     rows = (vectors * np.sqrt(np.maximum(values, 0.0))).T * std
-    return replace(summary, deviations=Deviations(rows, np.zeros(width, np.int64)))
+    return replace(
+        summary,
+        moments=replace(summary.moments, deviations=Deviations.complete(rows, np.zeros(width, np.int64))),
+    )

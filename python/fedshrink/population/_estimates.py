@@ -1,16 +1,16 @@
 """Personalised estimates, as arrays, as a table and in print."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 from fedshrink._base.arrays import Flags, Floats, Integers
 from fedshrink._base.text import Cell, Printed, Table, counted, listing, rounded
-from fedshrink.population._summaries import Summaries
 from fedshrink.population._traffic import Traffic
+from fedshrink.tables import Summaries, write_table
 
 if TYPE_CHECKING:
     from fedshrink.population._population import Population
@@ -35,8 +35,9 @@ class Estimates(Printed):
     """
 
     def __init__(self, population: "Population", summaries: Summaries, *, single: bool = False) -> None:
+        """Made by `fit` and `personalize`, from `summaries`. A `single` client's arrays have one axis."""
         rows = 0 if single else slice(None)
-        estimate, se, flagged = population._model.shrink(summaries)
+        estimate, se, flagged = population.model.shrink(summaries.moments)
         self.population, self._labels = population, summaries.labels
         self.n: Integers = summaries.counts[rows]
         self.local: Floats = summaries.means[rows]
@@ -47,10 +48,11 @@ class Estimates(Printed):
     @property
     def groups(self) -> list[Any]:
         """The groups' ids, in order of first appearance."""
-        return list(self._labels.groups.to_pylist())
+        return self._labels.ids()
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The names of the estimated columns."""
         return self._labels.columns
 
     @property
@@ -67,7 +69,7 @@ class Estimates(Printed):
     def _half_width(self) -> Floats:
         from scipy.special import stdtrit
 
-        dof, column = np.unique(np.minimum(self.population._model.noise_dof, 1e9), return_inverse=True)
+        dof, column = np.unique(np.minimum(self.population.model.noise_dof, 1e9), return_inverse=True)
         return np.asarray(self.se * stdtrit(dof, 0.975)[column])
 
     @property
@@ -83,10 +85,10 @@ class Estimates(Printed):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.estimate, dtype=dtype, copy=copy)
 
-    def _long(self, rows: int) -> dict[str, pa.Array]:
+    def _long(self, rows: int) -> dict[str, Any]:
         group, column = np.divmod(np.arange(rows), len(self.columns))
-        labels = [self._labels.groups.take(group), pa.array(self.columns).take(column)]
-        numbers = [pa.array(getattr(self, name).ravel()[:rows], from_pandas=True) for name in _HEADER[2:]]
+        labels = [self._labels.groups.take(group), np.array(self.columns, object).take(column)]
+        numbers = [getattr(self, name).ravel()[:rows] for name in _HEADER[2:]]
         return dict(zip(_HEADER, labels + numbers, strict=True))
 
     def table(self) -> Any:
@@ -96,15 +98,21 @@ class Estimates(Printed):
         """
         return self._labels.frame(self._long(self.estimate.size))
 
+    def write(self, path: str | Path) -> None:
+        """Save `table()` at `path`, whole or not at all, in the format that its name ends in.
+
+        Raises:
+            OSError: If the file cannot be written.
+        """
+        write_table(self._long(self.estimate.size), path)
+
     def _table(self, most: int = _PRINTED_ROWS) -> Table:
         shown = min(self.estimate.size, most)
         rows: list[list[Cell]] = []
         for group, column, n, local, estimate, se, low, high, flagged in zip(
-            *(part.to_pylist() for part in self._long(shown).values()), strict=True
+            *(part.tolist() for part in self._long(shown).values()), strict=True
         ):
-            numbers = [
-                rounded(np.nan if value is None else value, se) for value in (local, estimate, se, low, high)
-            ]
+            numbers = [rounded(value, se) for value in (local, estimate, se, low, high)]
             rows.append([str(group), column, n, *numbers, "yes" if flagged else ""])
         notes = (
             [f"... and {counted(self.estimate.size - shown, 'more row')}."]
@@ -113,7 +121,7 @@ class Estimates(Printed):
         )
         if outliers := np.flatnonzero(np.atleast_2d(self.flagged).any(1)).tolist():
             names = (
-                listing(self._labels.groups.take(outliers).to_pylist())
+                listing(self._labels.take(np.array(outliers)).ids())
                 if self.estimate.ndim == 2
                 else "this client"
             )

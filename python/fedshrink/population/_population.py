@@ -1,22 +1,41 @@
 """The fitted population: what the server publishes."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from fedshrink import _documents
-from fedshrink._base.arrays import Floats
+from fedshrink import formats
+from fedshrink._base import checks
+from fedshrink._base.arrays import Flags, Floats
 from fedshrink._base.text import Printed, Table, counted, listing
+from fedshrink.model import ESTIMATORS, Model, Noise
 from fedshrink.population._estimates import Estimates
-from fedshrink.population._fitting import ESTIMATORS
-from fedshrink.population._model import Joint, Model
-from fedshrink.population._noise import Noise
-from fedshrink.population._screen import Screen
-from fedshrink.population._summaries import MAX_JOINT_COLUMNS, Summaries, as_summaries
 from fedshrink.population._traffic import Traffic
+from fedshrink.summaries import Moments
+from fedshrink.tables import Summaries, as_summaries
+
+EstimatorName = Literal["auto", "reml"]
 
 _PRINTED_COLUMNS = 20
+
+
+def fit_model(moments: Moments, columns: Sequence[str], estimator: EstimatorName) -> Model:
+    """Fit `moments` by the named `estimator`. An error names those of `columns` that cannot be fitted."""
+
+    def refuse(lacking: Flags, problem: str) -> None:
+        if lacking.any():
+            raise ValueError(problem.format(listing(compress(columns, lacking))))
+
+    method = ESTIMATORS[checks.choice("estimator", estimator, ESTIMATORS)]
+    refuse(moments.counts.max(0) == 0, "there are no values in column {}")
+    refuse(
+        (moments.dof.max(0) == 0) & moments.evidence.estimated,
+        "no group has two values in column {}, so the noise cannot be told from the spread between groups; "
+        "supply one record's variance as noise_var (--noise-var), or each mean's standard error as se (--se)",
+    )
+    return method.fit(moments)
 
 
 class Population(Printed):
@@ -24,6 +43,7 @@ class Population(Printed):
 
     Attributes:
         columns: The names of the columns. Arrays have an entry for each.
+        model: The fitted numbers, without labels. Their layout may change between releases.
         traffic: The bytes that clients sent, if it came from messages.
         rejected: The reason for each client whose message was set aside.
         round: How many coded rounds led to it.
@@ -40,115 +60,59 @@ class Population(Printed):
         traffic: Traffic | None = None,
         rejected: Mapping[str, str] | None = None,
     ) -> None:
-        self.columns, self._model, self.round = columns, model, round
+        self.columns, self.model, self.round = columns, model, round
         self.traffic, self.rejected = traffic, dict(rejected or {})
 
     @property
     def mean(self) -> Floats:
-        """The centre of the clients' true means."""
-        return self._model.mean
+        """The centre of the clients' true means, in each column's unit."""
+        return self.model.mean
 
     @property
     def between_var(self) -> Floats:
-        """The variance of the clients' true means."""
-        return self._model.between_var
+        """The variance of the clients' true means, in squared units."""
+        return self.model.between_var
 
     @property
     def noise_var(self) -> Floats | None:
         """The variance of a client's only record, or None if clients gave standard errors."""
-        return None if self._model.noise is None else self._model.noise.of_means(np.ones(len(self.columns)))
+        return (
+            noise.of_means(np.ones(len(self.columns)))
+            if isinstance(noise := self.model.noise, Noise)
+            else None
+        )
 
     @property
     def clients(self) -> int:
         """How many clients the fit used, in the column that most of them have."""
-        return int(self._model.clients.max())
+        return int(self.model.clients.max())
 
     def personalize(self, records: Any = None, by: Any = None) -> Estimates:
         """Shrink one client's exact means, or those of each group if `by` is given.
 
         `records` is a table, an array with a column for each of `columns`, or `Summaries`.
         A client with no records gets the population's estimate.
+
+        Raises:
+            ValueError: If a column is lacking, or a value is infinite.
         """
         summaries = as_summaries(records, by, self.columns)
         single = by is None and (len(summaries) == 1 or not isinstance(records, Summaries))
         return Estimates(self, summaries, single=single)
 
     def to_json(self) -> str:
-        """The population as text that any later release reads. It names no client."""
-        model, noise, joint = self._model, self._model.noise, self._model.joint
-        return _documents.dumps(
-            "population",
-            {
-                "columns": self.columns,
-                "estimator": "auto" if model.caution else "reml",
-                "round": self.round,
-                "mean": model.mean,
-                "between_var": model.between_var,
-                "between_se": model.between_se,
-                "typical_var": model.typical_var,
-                "clients": model.clients,
-                "noise_var": noise and noise.variance,
-                "noise_exponent": noise and noise.exponent,
-                "noise_counts": noise and noise.counts,
-                "noise_dof": model.noise_dof,
-                "between_cov": joint and joint.between_cov,
-                "between_cov_error_var": joint and joint.error_var,
-                "noise_corr": joint and joint.noise_corr,
-                "screen_center": model.screen.center,
-                "screen_spread_var": model.screen.spread_var,
-                "screen_noise_var": model.screen.noise_var,
-            },
-        )
+        """The population as JSON text that any later release reads. It names no client."""
+        return formats.write_population(formats.StoredPopulation(self.columns, self.model, self.round))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        stored = _documents.Document("population", text)
-        columns = stored.names("columns")
-        each = (len(columns),)
+        """The population that `to_json` wrote as `text`, in this release or an earlier one.
 
-        def variance(name: str, null: float | None = None) -> Floats:
-            return stored.array(name, each, 0.0, 1e285, null=null)
-
-        def covariance(name: str, most: float) -> Floats:
-            matrix = stored.array(name, each * 2, -most, most)
-            std = np.sqrt(np.abs(np.diag(matrix))) + 1e-150
-            if (
-                len(columns) > MAX_JOINT_COLUMNS
-                or np.any(np.abs(matrix) > 1.001 * np.outer(std, std))
-                or np.linalg.eigvalsh(matrix / np.outer(std, std))[0] < -1e-6
-            ):
-                raise stored.damaged(f"{name} is not a covariance of at most {MAX_JOINT_COLUMNS} columns")
-            return matrix
-
-        noise = joint = None
-        if stored.field("noise_var") is not None:
-            fewest, most = stored.array("noise_counts", (2,), 1.0, 2.0**53).tolist()
-            noise = Noise(
-                variance("noise_var"), stored.array("noise_exponent", each, -2.0, 2.0), (fewest, most)
-            )
-        if stored.field("between_cov") is not None:
-            joint = Joint(
-                covariance("between_cov", 1e285),
-                covariance("noise_corr", 1.001),
-                variance("between_cov_error_var"),
-            )
-        model = Model(
-            mean=stored.array("mean", each, -1e141, 1e141),
-            between_var=variance("between_var"),
-            noise=noise,
-            joint=joint,
-            screen=Screen(
-                stored.array("screen_center", each, -1e141, 1e141),
-                variance("screen_spread_var", np.inf),
-                variance("screen_noise_var", np.inf),
-            ),
-            clients=stored.array("clients", each, 1.0, 2.0**53),
-            typical_var=variance("typical_var"),
-            between_se=variance("between_se"),
-            noise_dof=stored.array("noise_dof", each, 0.5, null=np.inf),
-            caution=stored.choice("estimator", ESTIMATORS) == "auto",
-        )
-        return cls(columns, model, round=stored.integer("round", 0, 2**62))
+        Raises:
+            ValueError: If the text is not a population, is damaged, or is from a later release.
+        """
+        stored = formats.read_population(text)
+        return cls(stored.columns, stored.model, round=stored.round)
 
     def _table(self) -> Table:
         noise_var = np.full(len(self.columns), np.nan) if self.noise_var is None else self.noise_var

@@ -10,6 +10,9 @@ class Traffic:
     """A round's upload.
 
     Attributes:
+        columns: How many columns the round has.
+        pilot_clients: How many clients were in the pilot.
+        coded_clients: How many clients sent a coded message.
         pilot_bytes: The pilot's exact summaries, as float64.
         payload_bytes: The coded counts, means and contrasts.
         framing_bytes: Each message's header and check.
@@ -27,13 +30,20 @@ class Traffic:
 
     @property
     def total_bytes(self) -> int:
+        """All the bytes that clients sent."""
         return self.pilot_bytes + self.payload_bytes + self.framing_bytes
 
     @property
     def payload_bits_per_column(self) -> float:
+        """The mean payload of a coded client, in bits for each column."""
         return 8 * self.payload_bytes / max(self.coded_clients * self.columns, 1)
 
     def __str__(self) -> str:
+        if not self.coded_clients:
+            return (
+                f"Sent {self.total_bytes:,} bytes. Nothing was coded: every client of the fit was in the "
+                "pilot, and sent its exact summary."
+            )
         coded = self.payload_bytes + self.framing_bytes
         lines = [
             f"Sent {self.total_bytes:,} bytes:",

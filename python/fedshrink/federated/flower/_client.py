@@ -10,11 +10,10 @@ from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from fedshrink._base import checks
-from fedshrink._export import write_estimates
 from fedshrink.federated._pilot import FEWEST_RECORDS, has_enough, pack_summary
 from fedshrink.federated._plan import Plan
-from fedshrink.population import Estimates, Population, Summaries
-from fedshrink.population._summaries import as_summaries
+from fedshrink.population import Estimates, Population
+from fedshrink.tables import Summaries, as_summaries
 
 RECORD = "fedshrink"
 
@@ -28,7 +27,7 @@ def _client_id(context: Context) -> str:
 
 def _write_locally(context: Context, estimates: Estimates) -> None:
     default = f"estimates-{quote(_client_id(context), safe='')}.csv"
-    write_estimates(estimates, str(context.node_config.get("estimates", default)))
+    estimates.write(str(context.node_config.get("estimates", default)))
 
 
 def _refuse_few(summary: Summaries, fewest: int) -> None:

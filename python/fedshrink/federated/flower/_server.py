@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,16 +13,17 @@ from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.serverapp import Grid, ServerApp
 
 from fedshrink._base import checks
+from fedshrink._base.arrays import Flags
 from fedshrink._base.files import write_bytes
 from fedshrink._base.text import counted, listing
-from fedshrink.channel._arguments import message_bytes
-from fedshrink.federated._pilot import FEWEST_RECORDS, choose_pilot, has_enough, unpack_summary
-from fedshrink.federated._plan import LEAST_BITS, MOST_BITS, Plan, fresh_or_checked
+from fedshrink.channel import message_bytes
+from fedshrink.federated import _round
+from fedshrink.federated._pilot import FEWEST_RECORDS, unpack_summary
+from fedshrink.federated._plan import Plan
+from fedshrink.federated._planning import LEAST_BITS, MOST_BITS, fresh_or_checked
 from fedshrink.federated.flower._client import RECORD
-from fedshrink.population import Population, Summaries
-from fedshrink.population._fitting import fit_model
-from fedshrink.population._records import column_names
-from fedshrink.population._summaries import gather
+from fedshrink.population import Population
+from fedshrink.tables import Summaries, column_names, gather
 
 Answer = TypeVar("Answer")
 
@@ -31,6 +33,7 @@ class Round:
     """What the server knows after a round. Clients are named by id, or by node if they gave none.
 
     Attributes:
+        population: The fit that was published.
         personalized: The clients that now hold their estimates.
         absent: How many of the expected nodes never connected.
         late: The stage at which each late client missed the deadline. It was not asked again.
@@ -112,32 +115,40 @@ class _Nodes:
         return {node: hello for node, hello in greeted.items() if holders[hello.client] == 1}
 
 
-def _pilot(nodes: _Nodes, greeted: dict[int, _Hello], seed: int) -> dict[str, Summaries]:
-    """Exact summaries of the columns that most clients have. A client that drops out is replaced."""
-    ((columns, _),) = Counter(tuple(hello.counts) for hello in sorted(greeted.values())).most_common(1)
-    candidates = {node: each for node, each in greeted.items() if each.counts.keys() >= set(columns)}
-    pilot: dict[int, Summaries] = {}
-    while True:
-        counts = np.array(
-            [[each.counts[name] for name in columns] for each in candidates.values()], int
-        ).reshape(-1, len(columns))
-        chosen = choose_pilot([each.client for each in candidates.values()], counts, seed) & has_enough(
-            counts
+class _Transport:
+    """The nodes that said hello. The round's columns are those that most of them have."""
+
+    pilot_records = FEWEST_RECORDS
+
+    def __init__(self, nodes: _Nodes, greeted: dict[int, _Hello]) -> None:
+        self._nodes, self._ids = nodes, sorted(greeted, key=lambda node: greeted[node].client)
+        hellos = [greeted[node] for node in self._ids]
+        ((columns, _),) = Counter(tuple(hello.counts) for hello in hellos).most_common(1)
+        counts = [
+            [hello.counts[name] if hello.counts.keys() >= set(columns) else 0 for name in columns]
+            for hello in hellos
+        ]
+        self.roster = _round.Roster([hello.client for hello in hellos], columns, np.array(counts))
+
+    def ask_pilot(self, asked: Flags) -> tuple[Flags, list[Summaries]]:
+        columns = self.roster.columns
+        answers = self._nodes.ask(
+            "pilot",
+            compress(self._ids, asked),
+            lambda reply: unpack_summary(reply["summary"], columns),
+            columns=list(columns),
         )
-        if not (seen := counts[chosen].any(0)).all():
-            raise ValueError(
-                f"the pilot needs clients with {FEWEST_RECORDS} or more records in each of their "
-                f"columns, and none has column {listing(np.extract(~seen, columns).tolist())}; "
-                "give the round a plan"
-            )
-        asked = {node for node, wanted in zip(candidates, chosen, strict=True) if wanted} - pilot.keys()
-        if not asked:
-            break
-        pilot |= nodes.ask(
-            "pilot", asked, lambda reply: unpack_summary(reply["summary"], columns), columns=list(columns)
+        named = [gather({self._nodes.names[node]: answers[node]}) for node in self._ids if node in answers]
+        return np.array([node in answers for node in self._ids]), named
+
+    def ask_messages(self, asked: Flags, plan: Plan) -> dict[str, bytes]:
+        answers = self._nodes.ask(
+            "encode",
+            compress(self._ids, asked),
+            lambda reply: message_bytes("message", reply["message"]),
+            plan=plan.to_json(),
         )
-        candidates = {node: each for node, each in candidates.items() if node in pilot or node not in asked}
-    return {nodes.names[node]: pilot[node] for node in sorted(pilot, key=nodes.names.__getitem__)}
+        return {self._nodes.names[node]: message for node, message in answers.items()}
 
 
 def run_round(
@@ -153,6 +164,7 @@ def run_round(
     """Run one round on a Flower grid.
 
     Args:
+        grid: The grid that Flower gives a ServerApp.
         nodes: How many nodes to wait for. All that are connected by then take part.
         timeout: The seconds to wait for them, and then for each stage.
         bits: The payload bits for each mean.
@@ -160,6 +172,12 @@ def run_round(
             pilot has 5 or more records a client.
         plan: A plan made for this round, in place of a pilot, `bits` and `seed`.
         min_clients: The round fails if fewer can be used.
+
+    Returns:
+        The population, and a report of who was lost.
+
+    Raises:
+        ValueError: If too few clients answer, or no pilot can be formed.
     """
     seed, bits = fresh_or_checked(seed), checks.number("bits", bits, LEAST_BITS, MOST_BITS)
     least = checks.integer("min_clients", min_clients)
@@ -167,17 +185,9 @@ def run_round(
     try:
         if len(greeted := reach.greet()) < least:
             raise ValueError(f"{counted(len(greeted), 'client')} answered, and the round needs {least:,}")
-        pilot = {} if plan else _pilot(reach, greeted, seed)
-        plan = plan or Plan.from_pilot(pilot, bits, seed=seed, clients=len(greeted))
-        senders = (node for node, hello in greeted.items() if hello.client not in pilot)
-        sent = reach.ask(
-            "encode", senders, lambda reply: message_bytes("message", reply["message"]), plan=plan.to_json()
+        population = _round.run_round(
+            _Transport(reach, greeted), bits=bits, seed=seed, plan=plan, min_clients=least
         )
-        messages = {reach.names[node]: message for node, message in sent.items()}
-        if messages or len(pilot) < least:
-            population = plan.combine(messages, pilot or None, min_clients=least)
-        else:
-            population = Population(plan.columns, fit_model(gather(pilot), "auto"), round=1)
     except ValueError as error:
         raise ValueError(f"{error}; {_losses(reach.absent, reach.late, reach.failed)}") from None
     kept = reach.ask("publish", greeted, lambda reply: reply["kept"], population=population.to_json())

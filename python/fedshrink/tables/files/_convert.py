@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedshrink.cli._cells import Cells
+from fedshrink.tables.files._cells import Cells
 
 _TEXT = (pa.string(), pa.large_string())
 

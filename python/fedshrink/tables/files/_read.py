@@ -12,9 +12,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
-from fedshrink.cli._cells import MISSING, Cells
-from fedshrink.cli._convert import Converter, refuse_total_row
-from fedshrink.cli._layout import Layout, find_columns
+from fedshrink.tables.files._cells import MISSING, Cells
+from fedshrink.tables.files._convert import Converter, refuse_total_row
+from fedshrink.tables.files._layout import Layout, find_columns
 
 MAX_BYTES = 2**33
 _PIPE_BYTES = 2**24

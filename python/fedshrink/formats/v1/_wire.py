@@ -1,4 +1,4 @@
-"""Turns many clients' summaries into their messages, and messages back into summaries.
+"""Turns many clients' moments into their messages, and messages back into moments.
 
 A message holds the counts, then one channel payload: the standardised means and, after them, the
 client's evidence of the noise. All clients of a batch are handled at once.
@@ -6,24 +6,23 @@ client's evidence of the noise. All clients of a batch are handled at once.
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedshrink._base.arrays import Flags, Floats, Integers, group_sums, ranks, ratio
 from fedshrink._base.mixing import mixed
-from fedshrink._documents import Document
-from fedshrink.channel import FRAMING_BYTES, Channel, Envelope
-from fedshrink.population._records import LARGEST, SMALLEST, Labels
-from fedshrink.population._summaries import MAX_JOINT_COLUMNS, Deviations, Summaries
+from fedshrink.channel import FRAMING_BYTES, Channel, Envelope, decode_each
+from fedshrink.formats._document import Document
+from fedshrink.formats._interfaces import Wire
+from fedshrink.summaries import Deviations, Evidence, MeanVariances, Moments, RecordVariance, SampleVariances
 
 # What a client sends of its noise: a random contrast of its records, their standard deviations,
 # nothing because the plan knows it, or its means' standard errors in place of the counts.
-Evidence = Literal["contrast", "std", "known", "se"]
+EvidenceName = Literal["contrast", "std", "known", "se"]
 EVIDENCE = ("contrast", "std", "known", "se")
 
 # A standard error is sent to the nearest of this many steps an octave.
@@ -31,34 +30,37 @@ _SE_STEPS = 8
 # The furthest that a value may lie from the plan's centre, in the channel's noise.
 _REACH = 2.0**42
 
+# Up to this many columns, a client that sends evidence sends it for all of them.
+NARROW_COLUMNS = 32
 LAST_SEED = 2**128 - 1
 
 Streams = NDArray[np.uint64]
 
 
-def _contrasts(summaries: Summaries, deviations: Deviations, streams: Streams) -> Floats:
+def _contrasts(moments: Moments, streams: Streams) -> Floats:
     """A random combination of each client's records whose covariance is that of one record."""
-    owners, clients = deviations.owners, len(summaries)
+    deviations = moments.deviations
+    owners, clients = deviations.owners, len(moments)
     places = ranks(owners, np.argsort(owners, kind="stable"))
     weights = (mixed(streams[owners], places) / 2.0**64 - 0.5)[:, None]
-    seen = weights if deviations.missing is None else weights * ~deviations.missing
+    seen = weights * ~deviations.missing if deviations.missing.any() else weights
     # The weights are in effect centred over the records that a column has, and given length 1.
     length = group_sums(seen * seen, owners, clients) - ratio(
-        group_sums(seen, owners, clients) ** 2, summaries.counts
+        group_sums(seen, owners, clients) ** 2, moments.counts
     )
     return ratio(group_sums(weights * deviations.rows, owners, clients), np.sqrt(np.maximum(length, 0.0)))
 
 
-def count_bits(summaries: Summaries) -> float:
+def count_bits(moments: Moments) -> float:
     """The mean bits a column that these clients' counts would take."""
-    counts = np.ascontiguousarray(summaries.counts, np.uint64)
+    counts = np.ascontiguousarray(moments.counts, np.uint64)
     sealed = Envelope(0).seal(np.zeros(len(counts), np.uint64), counts, [b""] * len(counts))
     return 8 * (sum(map(len, sealed)) - FRAMING_BYTES * len(sealed)) / counts.size
 
 
 @dataclass(frozen=True, eq=False)
-class Wire:
-    """Everything that the bytes of a round depend on.
+class Wire1(Wire):
+    """The plan of a round in format 1.
 
     Attributes:
         center: Where a column's means lie.
@@ -69,19 +71,20 @@ class Wire:
             one in this many columns.
     """
 
+    version = 1
+
     columns: tuple[str, ...]
     center: Floats
     between_std: Floats
     noise_std: Floats
     channel_std: float
-    evidence: Evidence
+    evidence: EvidenceName
     rotation: int
     seed: int
     round: int
 
     @cached_property
     def key(self) -> int:
-        """The seed of the shared randomness. It changes with anything in the plan."""
         digest = hashlib.blake2b(digest_size=16)
         for text in (*self.columns, self.evidence):
             digest.update(len(encoded := text.encode(errors="surrogatepass")).to_bytes(8, "little") + encoded)
@@ -95,7 +98,7 @@ class Wire:
         return int.from_bytes(digest.digest(), "little")
 
     def fields(self) -> dict[str, Any]:
-        """What a document stores. As text, the seed and key survive readers that know only floats."""
+        # As text, the seed and key survive readers that know only floats.
         stored = {name: getattr(self, name) for name in self.__dataclass_fields__}
         return stored | {"seed": str(self.seed), "key": f"{self.key:032x}"}
 
@@ -110,11 +113,11 @@ class Wire:
             and int(seed) <= LAST_SEED
         ):
             raise stored.damaged("seed must be the digits of a number below 2**128")
-        each, most = (len(columns),), 10 * LARGEST
+        each, most = (len(columns),), 10 * 1e140
         wire = cls(
             columns,
             center=stored.array("center", each, -most, most),
-            between_std=stored.array("between_std", each, SMALLEST / 100, most),
+            between_std=stored.array("between_std", each, 1e-140 / 100, most),
             noise_std=stored.array("noise_std", each, 0.0, most),
             channel_std=float(stored.array("channel_std", (), 1e-9, 1e3)),
             evidence=stored.choice("evidence", EVIDENCE),
@@ -128,6 +131,18 @@ class Wire:
             )
         return wire
 
+    def next_round(self, seed: int) -> Self:
+        return replace(self, seed=seed, round=self.round + 1)
+
+    def admit(self, exact: Moments) -> Moments:
+        known = self.evidence == "known" and exact.evidence.follows_counts
+        return replace(exact, evidence=RecordVariance(self.noise_std**2)) if known else exact
+
+    def _told_noise(self, codes: Integers) -> Evidence:
+        if self.evidence == "se":
+            return MeanVariances(self._errors(codes) ** 2)
+        return RecordVariance(self.noise_std**2) if self.evidence == "known" else SampleVariances()
+
     def _channel(self, dim: int) -> Channel:
         return Channel(dim, self.channel_std, seed=self.key, framed=False)
 
@@ -137,12 +152,12 @@ class Wire:
             return np.hypot(self.between_std, np.minimum(self._errors(counts), self.noise_std))
         return np.sqrt(self.between_std**2 + self.noise_std**2 / np.maximum(counts, 1))
 
-    def _error_codes(self, summaries: Summaries, variance: Floats) -> Integers:
+    def _error_codes(self, moments: Moments, variance: Floats) -> Integers:
         """0 for no mean, 1 for an exact one, then standard errors by distance from the plan's."""
         steps = np.rint(
             _SE_STEPS * np.log2(np.where(variance > 0, np.sqrt(variance) / self.noise_std, 1.0))
         ).astype(np.int64)
-        return np.where(variance > 0, 2 + 2 * np.abs(steps) - (steps < 0), 1) * (summaries.counts > 0)
+        return np.where(variance > 0, 2 + 2 * np.abs(steps) - (steps < 0), 1) * (moments.counts > 0)
 
     def _errors(self, codes: Integers) -> Floats:
         steps = np.where(codes % 2, -1, 1) * np.minimum((codes - 1) // 2, 1000 * _SE_STEPS)
@@ -154,7 +169,7 @@ class Wire:
         width = share = len(self.columns)
         largest, first = counts.max(1), np.zeros(1, np.int64)
         sends = (largest > 1) & (self.evidence in ("contrast", "std"))
-        if width <= MAX_JOINT_COLUMNS:
+        if width <= NARROW_COLUMNS:
             sends &= streams % np.uint64(self.rotation) == 0
         elif self.rotation > 1:
             share, first = -(-width // self.rotation), (streams[sends] % np.uint64(width)).astype(np.int64)
@@ -167,36 +182,34 @@ class Wire:
             :, None
         ]
 
-    def _evidence(self, summaries: Summaries, streams: Streams) -> Floats:
+    def _evidence(self, moments: Moments, streams: Streams) -> Floats:
         """Numbers that centre on 0, in the unit of one record's standard deviation."""
-        evidence = np.sqrt(summaries.sample_var) - self.noise_std
-        if self.evidence == "contrast" and summaries.deviations is not None:
-            contrasts = _contrasts(summaries, summaries.deviations, streams)
-            evidence = np.where(self._sends_contrast(summaries.counts, streams), contrasts, evidence)
-        return ratio(evidence, self.noise_std * (summaries.dof > 0))
+        evidence = np.sqrt(moments.sample_var) - self.noise_std
+        if self.evidence == "contrast" and len(moments.deviations):
+            contrasts = _contrasts(moments, streams)
+            evidence = np.where(self._sends_contrast(moments.counts, streams), contrasts, evidence)
+        return ratio(evidence, self.noise_std * (moments.dof > 0))
 
-    def _refuse_misfits(self, summaries: Summaries) -> None:
-        if (self.evidence == "se") != (summaries.mean_var is not None) and summaries.counts.any():
+    def _refuse_misfits(self, moments: Moments) -> None:
+        if (self.evidence == "se") != isinstance(moments.evidence, MeanVariances) and moments.counts.any():
             raise ValueError(
                 f"this plan is {'only' if self.evidence == 'se' else 'not'} for means with standard errors"
             )
-        silent = (summaries.counts > 1) & (summaries.dof == 0)
+        silent = (moments.counts > 1) & (moments.dof == 0)
         if self.evidence in ("contrast", "std") and silent.any():
             raise ValueError("this plan needs evidence of the noise: give records, or means with sample_var")
-        if self.evidence == "contrast" and summaries.deviations is None and summaries.dof.any():
+        if self.evidence == "contrast" and not len(moments.deviations) and moments.dof.any():
             raise ValueError("this plan needs the client's records, to tell how its columns vary together")
 
-    def encode(self, summaries: Summaries, clients: Sequence[str]) -> list[bytes]:
-        self._refuse_misfits(summaries)
+    def encode(self, moments: Moments, clients: Sequence[str]) -> list[bytes]:
+        self._refuse_misfits(moments)
         envelope = Envelope(self.key)
         streams = envelope.streams(clients)
-        counts = (
-            summaries.counts
-            if summaries.mean_var is None
-            else self._error_codes(summaries, summaries.mean_var)
-        )
-        means = np.where(counts > 0, summaries.means - self.center, 0.0) / self._scale(counts)
-        evidence = self._evidence(summaries, streams)
+        counts = moments.counts
+        if isinstance(moments.evidence, MeanVariances):
+            counts = self._error_codes(moments, moments.evidence.variance)
+        means = np.where(counts > 0, moments.means - self.center, 0.0) / self._scale(counts)
+        evidence = self._evidence(moments, streams)
         if (far := np.maximum(np.abs(means), np.abs(evidence)) > _REACH * self.channel_std).any():
             client, column = np.argwhere(far)[0]
             raise ValueError(
@@ -204,7 +217,7 @@ class Wire:
                 f"{_REACH * self.channel_std:.1e} "
                 "times the plan's scale from its centre; make a plan for values of that size"
             )
-        payloads = np.full(len(summaries), b"", dtype=object)
+        payloads = np.full(len(moments), b"", dtype=object)
         for rows, columns in self._layouts(counts, streams):
             vectors = np.hstack([means[rows], evidence[rows[:, None], columns]])
             payloads[rows] = np.array(
@@ -212,8 +225,7 @@ class Wire:
             )
         return envelope.seal(streams, np.ascontiguousarray(counts, np.uint64), payloads.tolist())
 
-    def decode(self, messages: Sequence[bytes], clients: Sequence[str]) -> tuple[Summaries, dict[int, str]]:
-        """The summaries, and the reason for each message that cannot be trusted, whose row is empty."""
+    def decode(self, messages: Sequence[bytes], clients: Sequence[str]) -> tuple[Moments, dict[int, str]]:
         envelope, width = Envelope(self.key), len(self.columns)
         streams, codes = envelope.streams(clients), np.empty((len(messages), width), np.uint64)
         opened, refused = envelope.open(streams, messages, codes)
@@ -222,8 +234,8 @@ class Wire:
         means, evidence = np.zeros(counts.shape, order="F"), np.zeros(counts.shape, order="F")
         sent: Flags = np.zeros(counts.shape, bool, order="F")
         for rows, columns in self._layouts(counts, streams):
-            vectors, failed = self._channel(width + columns.shape[1])._decode_each(
-                payloads[rows].tolist(), streams[rows]
+            vectors, failed = decode_each(
+                self._channel(width + columns.shape[1]), payloads[rows].tolist(), streams[rows]
             )
             means[rows], evidence[rows[:, None], columns], sent[rows[:, None], columns] = (
                 vectors[:, :width],
@@ -239,20 +251,17 @@ class Wire:
         dof = np.where(sent & (counts > 1), np.where(contrast, 1, counts - 1), 0)
         evidence = (evidence + ~contrast) * (dof > 0) * self.noise_std
         owners = np.flatnonzero(contrast)
-        summaries = Summaries(
-            Labels(pa.array(clients, pa.string()), self.columns),
+        moments = Moments(
             counts=np.minimum(counts, 1) if by_errors else counts,
             means=np.where(counts > 0, self.center + scale * means, np.nan),
             sample_var=(evidence**2 - (self.channel_std * self.noise_std) ** 2) * (dof > 0),
             dof=dof,
-            deviations=Deviations(evidence[owners], owners) if self.evidence == "contrast" else None,
-            mean_var=self._errors(counts) ** 2 if by_errors else None,
-            noise_var=self.noise_std**2 if self.evidence == "known" else None,
+            deviations=Deviations.complete(evidence[owners], owners),
+            evidence=self._told_noise(counts),
             channel_var=(self.channel_std * scale) ** 2,
         )
-        return summaries, damaged
+        return moments, damaged
 
     def summary_numbers(self) -> int:
-        """How many numbers an uncoded summary has: counts, means, and what tells the noise."""
         width = len(self.columns)
         return 2 * width + {"contrast": width * (width + 1) // 2, "std": width}.get(self.evidence, 0)

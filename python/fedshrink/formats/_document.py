@@ -8,7 +8,6 @@ import numpy as np
 from fedshrink._base import checks
 from fedshrink._base.arrays import Floats
 
-FORMAT = 1
 MAX_BYTES = 2**30
 
 
@@ -17,7 +16,7 @@ def _check_size(kind: str, text: str | bytes) -> None:
         raise ValueError(f"a stored {kind} may have at most {MAX_BYTES:,} bytes, not {len(text):,}")
 
 
-def dumps(kind: str, fields: dict[str, Any]) -> str:
+def dumps(kind: str, version: int, fields: dict[str, Any]) -> str:
     """Floats keep every bit. One that is not finite becomes null."""
 
     def plain(value: Any) -> Any:
@@ -25,7 +24,7 @@ def dumps(kind: str, fields: dict[str, Any]) -> str:
             return value
         return np.where(np.isfinite(value), value.astype(object), np.array(None)).tolist()
 
-    document = {"fedshrink": kind, "format": FORMAT} | {name: plain(value) for name, value in fields.items()}
+    document = {"fedshrink": kind, "format": version} | {name: plain(value) for name, value in fields.items()}
     text = json.dumps(document, allow_nan=False)
     _check_size(kind, text)
     return text
@@ -46,11 +45,7 @@ class Document:
         if found != kind:
             raise ValueError(f"this is not a stored {kind}" + (f": it is a {found!r:.40}" if found else ""))
         self._kind, self._fields = kind, fields
-        if (version := self.integer("format", 1)) > FORMAT:
-            raise ValueError(
-                f"this {kind} is in format {version} and this release reads format {FORMAT}: upgrade "
-                "fedshrink"
-            )
+        self.version = self.integer("format", 1)
 
     def damaged(self, problem: object) -> ValueError:
         return ValueError(f"this stored {self._kind} is damaged: {problem!s:.200}")

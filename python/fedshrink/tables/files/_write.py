@@ -1,4 +1,4 @@
-"""Writes estimates as CSV, TSV or Parquet."""
+"""Writes a table as CSV, TSV or Parquet."""
 
 from pathlib import Path
 
@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fedshrink._base.files import writing
-from fedshrink.population import Estimates
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -25,8 +24,8 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     )
 
 
-def write_estimates(estimates: Estimates, path: str | Path) -> None:
-    table, suffix = pa.table(estimates._long(estimates.estimate.size)), Path(path).suffix.lower()
+def write(table: pa.Table, path: str | Path) -> None:
+    suffix = Path(path).suffix.lower()
     with writing(path) as file:
         if suffix == ".parquet":
             import pyarrow.parquet as parquet

@@ -6,15 +6,10 @@ The work is done in units of each column's own scale.
 import numpy as np
 
 from fedshrink._base.arrays import Flags, Floats, ratio
-from fedshrink.population._model import RIDGE, Joint, Model, overlap
-from fedshrink.population._noise import Noise
-from fedshrink.population._reml import LEAST_VARIANCE
-from fedshrink.population._summaries import Deviations, Summaries
-
-# Pseudo-observations, for each column, that pull the noise's correlations towards none, and the
-# clients' correlations towards the noise's. At that target, columns shrink much as they do apart.
-_NOISE_PULL = 3.0
-_BETWEEN_PULL = 2.0
+from fedshrink.model import _recipe as recipe
+from fedshrink.model._model import RIDGE, Joint, Model, overlap
+from fedshrink.model._reml import LEAST_VARIANCE
+from fedshrink.summaries import Moments
 
 
 def _positive_part(matrix: Floats) -> Floats:
@@ -22,13 +17,14 @@ def _positive_part(matrix: Floats) -> Floats:
     return np.asarray((vectors * np.maximum(values, 0.0)) @ vectors.T)
 
 
-def _noise_correlation(summaries: Summaries, deviations: Deviations, kept: Flags) -> Floats:
+def _noise_correlation(moments: Moments, kept: Flags) -> Floats:
     """The correlation of one record's columns, from the `kept` clients."""
+    deviations = moments.deviations
     dropped = ~kept[deviations.owners]
     rows = deviations.rows[~dropped] if dropped.any() else deviations.rows
     kept, width = kept & (np.bincount(deviations.owners, minlength=len(kept)) > 0), rows.shape[1]
     squares, total_dof, pairs = np.zeros(width), np.zeros(width), np.zeros((width, width))
-    for span, block in summaries._blocks(axis=0):
+    for span, block in moments.row_blocks():
         dof = block.dof * kept[span, None]
         shares = np.sqrt(dof) * overlap(block.counts)
         squares += (dof * block.sample_var).sum(0)
@@ -36,7 +32,7 @@ def _noise_correlation(summaries: Summaries, deviations: Deviations, kept: Flags
         pairs += shares.T @ shares
     std = np.sqrt(np.maximum(ratio(squares, total_dof), 0.0))
     correlation = np.clip(ratio(rows.T @ rows, pairs * np.outer(std, std)), -1.0, 1.0)
-    correlation *= pairs / (pairs + _NOISE_PULL * len(std))
+    correlation *= pairs / (pairs + recipe.NOISE_PULL * len(std))
     np.fill_diagonal(correlation, 1.0)
     correlation = _positive_part(correlation) + RIDGE * np.eye(len(std))
     lengths = np.sqrt(np.diag(correlation))
@@ -44,20 +40,20 @@ def _noise_correlation(summaries: Summaries, deviations: Deviations, kept: Flags
 
 
 def _between_covariance(
-    moments: Floats, information: Floats, between_var: Floats, typical_var: Floats, correlation: Floats
+    unbiased: Floats, information: Floats, between_var: Floats, typical_var: Floats, correlation: Floats
 ) -> tuple[Floats, Floats]:
     """The covariance of clients' true means, and the variance that its error adds to an estimate.
 
     Args:
-        moments: An unbiased estimate of it, whose entries have the variances 1 / `information`.
+        unbiased: An unbiased estimate of it, whose entries have the variances 1 / `information`.
         between_var: Each column's own fit, which stays the diagonal.
         typical_var: The noise variance of a typical client's mean.
         correlation: That of the noise.
     """
     products = np.outer(between_var, between_var)
-    target, prior_var = correlation * np.sqrt(products), products / (_BETWEEN_PULL * len(between_var))
+    target, prior_var = correlation * np.sqrt(products), products / (recipe.BETWEEN_PULL * len(between_var))
     kept = prior_var * information / (1 + prior_var * information)
-    covariance = target + kept * (moments - target)
+    covariance = target + kept * (unbiased - target)
     np.fill_diagonal(covariance, between_var)
 
     # Negative variance is removed in the metric of the total, where sampling errors are alike.
@@ -72,18 +68,16 @@ def _between_covariance(
     return (covariance + covariance.T) / 2, (errors / total_var).sum(1)
 
 
-def fit_joint(
-    summaries: Summaries, deviations: Deviations, flagged: Flags, apart: Model, noise: Noise, scale: Floats
-) -> Joint:
+def fit_joint(moments: Moments, flagged: Flags, apart: Model, scale: Floats) -> Joint:
     """The covariances, given the fit of each column `apart`."""
     correlation, between = (
-        _noise_correlation(summaries, deviations, np.count_nonzero(flagged, axis=1) == 0),
+        _noise_correlation(moments, np.count_nonzero(flagged, axis=1) == 0),
         apart.between_var / scale**2,
     )
     products, information = np.zeros_like(correlation), np.zeros_like(correlation)
-    for span, block in summaries._blocks(axis=0):
-        used, noise_var = (block.counts > 0) & ~flagged[span], noise.of_means(block.counts) / scale**2
-        seen_var = noise_var if block.channel_var is None else noise_var + block.channel_var / scale**2
+    for span, block in moments.row_blocks():
+        used, noise_var = (block.counts > 0) & ~flagged[span], apart.noise.of_means(block.counts) / scale**2
+        seen_var = noise_var + block.channel_var / scale**2
         weights = used / (between + LEAST_VARIANCE + seen_var)
         weighted = weights * np.where(used, block.means - apart.mean, 0.0) / scale
         shared = weights * np.sqrt(noise_var) * overlap(block.counts)

@@ -6,17 +6,11 @@ from typing import Self
 import numpy as np
 
 from fedshrink._base.arrays import Flags, Floats, ratio
-from fedshrink.population._summaries import Summaries
+from fedshrink.model import _recipe as recipe
+from fedshrink.summaries import Moments
 
-# How many robust standard deviations out an outlier lies.
-LIMIT = 10.0
-# How many times the others' highest standard deviation an outlier's records vary by.
-_NOISE_LIMIT = 20.0
-_FEWEST_CLIENTS = 5
 # The normal law's 90th and 99th percentiles of the distance from its centre.
 _NORMAL_BODY, _NORMAL_TAIL = 1.645, 2.576
-# Values this many times the 90th percentile are too gross to count as part of the tail.
-_GROSS = 25.0
 
 
 def _quantile(ordered: Floats, share: float, among: Flags) -> Floats:
@@ -33,7 +27,7 @@ def _body_and_tail(sizes: Floats) -> tuple[Floats, Floats]:
     """The 90th percentile, and the 99th without gross values. A skewed column earns a wider screen."""
     ordered = np.sort(sizes, axis=0)
     body = _quantile(ordered, 0.9, ~np.isnan(ordered))
-    return body, _quantile(ordered, 0.99, ordered <= _GROSS * body)
+    return body, _quantile(ordered, 0.99, ordered <= recipe.GROSS * body)
 
 
 @dataclass(frozen=True)
@@ -55,39 +49,30 @@ class Screen:
         return cls(np.zeros(columns), np.full(columns, np.inf), np.full(columns, np.inf))
 
     @classmethod
-    def fit(cls, summaries: Summaries) -> Self:
-        present, repeated = summaries.counts > 0, summaries.dof > 0
-        center = _median(summaries.means)
-        body, tail = _body_and_tail(np.abs(summaries.means - center))
+    def fit(cls, moments: Moments) -> Self:
+        present, repeated = moments.counts > 0, moments.dof > 0
+        center = _median(moments.means)
+        body, tail = _body_and_tail(np.abs(moments.means - center))
         spread_var = np.maximum(body / _NORMAL_BODY, tail / _NORMAL_TAIL) ** 2
-        sample_std = np.where(repeated, np.sqrt(np.abs(summaries.sample_var)), np.nan)
+        sample_std = np.where(repeated, np.sqrt(np.abs(moments.sample_var)), np.nan)
         noise_var = np.maximum(*_body_and_tail(sample_std)) ** 2
         # Where nearly all clients agree, to rounding or to the channel's noise, no scale is known.
-        floor = (1e-14 * center) ** 2
-        if summaries.channel_var is not None:
-            floor += 2 * _median(np.where(present, summaries.channel_var, np.nan))
-        scaled = (present.sum(0) >= _FEWEST_CLIENTS) & (spread_var > floor)
-        noisy = scaled & (repeated.sum(0) >= _FEWEST_CLIENTS) & (noise_var > 0)
+        floor = (1e-14 * center) ** 2 + 2 * _median(np.where(present, moments.channel_var, np.nan))
+        scaled = (present.sum(0) >= recipe.SCREEN_FEWEST_CLIENTS) & (spread_var > floor)
+        noisy = scaled & (repeated.sum(0) >= recipe.SCREEN_FEWEST_CLIENTS) & (noise_var > 0)
         return cls(center, np.where(scaled, spread_var, np.inf), np.where(noisy, noise_var, np.inf))
 
-    def flags(self, summaries: Summaries) -> Flags:
+    def flags(self, moments: Moments) -> Flags:
         """The outlying cells. A client with a third of its columns outlying is flagged whole."""
-        if summaries.mean_var is not None:
-            own_var = summaries.mean_var
-        else:
-            record_var = (
-                np.nan_to_num(self.noise_var, posinf=0.0)
-                if summaries.noise_var is None
-                else summaries.noise_var
-            )
-            own_var = ratio(record_var, summaries.counts)
+        record_var = np.nan_to_num(self.noise_var, posinf=0.0)
+        own_var = moments.evidence.of_means(moments.counts, lambda counts: ratio(record_var, counts))
         # A client with few records may be as far out as its own noise explains.
-        distance = (summaries.means - self.center) ** 2
-        outlying = distance / LIMIT**2 > np.maximum(self.spread_var, own_var)
-        noisy = summaries.sample_var / _NOISE_LIMIT**2 > self.noise_var
+        distance = (moments.means - self.center) ** 2
+        outlying = distance / recipe.OUTLIER_DISTANCE**2 > np.maximum(self.spread_var, own_var)
+        noisy = moments.sample_var / recipe.OUTLIER_SPREAD**2 > self.noise_var
         if outlying.any() or noisy.any():
             # One wild record moves a mean by just one of its own standard errors. That is noise.
-            outlying = noisy | (outlying & (distance * summaries.counts > 2 * summaries.sample_var))
-            whole = 3 * outlying.sum(1) >= outlying.shape[1]
-            outlying[whole] = summaries.counts[whole] > 0
+            outlying = noisy | (outlying & (distance * moments.counts > 2 * moments.sample_var))
+            whole = outlying.mean(1) >= recipe.WHOLE_CLIENT_SHARE
+            outlying[whole] = moments.counts[whole] > 0
         return outlying

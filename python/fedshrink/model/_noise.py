@@ -6,10 +6,8 @@ from typing import Self
 import numpy as np
 
 from fedshrink._base.arrays import Floats, Integers, ratio
+from fedshrink.model import _recipe as recipe
 
-# The prior on the exponent: zero at these odds, else normal with this variance.
-_ODDS_OF_NO_TREND = 8.0
-_TREND_PRIOR_VAR = 0.35**2
 _MAX_EXPONENT = 2.0
 
 
@@ -37,8 +35,22 @@ class Noise:
         return variance
 
 
-def pooled_variance(size: Floats, dof: Floats, variance: Floats) -> Floats:
-    return np.maximum(ratio((size * dof * variance).sum(0), (size * dof).sum(0)), 0.0)
+@dataclass(frozen=True)
+class UnknownNoise:
+    """What a population knows of records' noise when it has seen only means with standard errors."""
+
+    def of_means(self, counts: Integers | Floats) -> Floats:
+        if counts.any():
+            raise ValueError(
+                "this population was fitted to means with standard errors, so it cannot tell the noise of "
+                "records; pass Summaries.from_means(means, se=...)"
+            )
+        return np.zeros(counts.shape)
+
+
+def pooled_variance(dof: Floats | Integers, variance: Floats) -> Floats:
+    """Each column's mean of sample variances, weighed by their degrees of freedom."""
+    return np.maximum(ratio((dof * variance).sum(0), dof.sum(0)), 0.0)
 
 
 def fit_noise(
@@ -49,7 +61,7 @@ def fit_noise(
     Where clients' true variances differ, a large client is no longer worth its degrees of freedom,
     so the weights level off. A trend with the count is kept as far as the evidence supports it.
     """
-    pooled = pooled_variance(size, dof, variance)
+    pooled = pooled_variance(size * dof, variance)
     variance, scatter = ratio(variance, pooled), ratio(ratio(scatter, pooled), pooled)
     chance = ratio(2, dof)
     excess = (dof * (scatter + size * ((variance - 1) ** 2 - chance))).sum(0)
@@ -86,6 +98,6 @@ def fit_noise(
 
 
 def _posterior_mean(exponent: Floats, error_var: Floats) -> Floats:
-    kept = _TREND_PRIOR_VAR / (_TREND_PRIOR_VAR + error_var)
-    odds = _ODDS_OF_NO_TREND * np.exp(-kept * exponent**2 / (2 * error_var)) / np.sqrt(1 - kept)
+    kept = recipe.TREND_PRIOR_STD**2 / (recipe.TREND_PRIOR_STD**2 + error_var)
+    odds = recipe.ODDS_OF_NO_TREND * np.exp(-kept * exponent**2 / (2 * error_var)) / np.sqrt(1 - kept)
     return exponent * kept / (1 + odds)

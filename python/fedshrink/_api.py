@@ -6,27 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedshrink._base import checks
-from fedshrink.federated._pilot import choose_pilot
-from fedshrink.federated._plan import Plan, fresh_or_checked
-from fedshrink.population._check import Check, held_out
-from fedshrink.population._estimates import Estimates
-from fedshrink.population._fitting import Estimator, fit_model
-from fedshrink.population._population import Population
-from fedshrink.population._records import Names, drop_empty_columns, read_records
-from fedshrink.population._summaries import Summaries, summarize
+from fedshrink.federated import InProcess, fresh_or_checked, run_round
+from fedshrink.population import Check, Estimates, EstimatorName, Population, fit_model, held_out
+from fedshrink.tables import Names, Summaries, noise_evidence, read_records, summarize
 
 
-def _fit(summaries: Summaries, bits: float | None, seed: int | None, estimator: Estimator) -> Estimates:
-    seed = fresh_or_checked(seed)
-    if bits is not None and summaries.counts.any(0).all():
-        clients = summaries.labels.clients()
-        piloted = choose_pilot(clients, summaries.counts, seed)
-        pilot = summaries.take(piloted)
-        plan = Plan.from_pilot(pilot, bits, seed=seed, clients=len(summaries))
-        if not piloted.all():
-            messages = plan.encode_all(summaries.take(~piloted))
-            return Estimates(plan.combine(messages, pilot, estimator=estimator), summaries)
-    return Estimates(Population(summaries.labels.columns, fit_model(summaries, estimator)), summaries)
+def _fit(summaries: Summaries, bits: float | None, seed: int | None, estimator: EstimatorName) -> Estimates:
+    seed, columns = fresh_or_checked(seed), summaries.labels.columns
+    if bits is None:
+        population = Population(columns, fit_model(summaries.moments, columns, estimator))
+    else:
+        population = run_round(InProcess(summaries), bits=bits, seed=seed, estimator=estimator, min_clients=1)
+    return Estimates(population, summaries)
 
 
 def _need_groups(by: Any) -> None:
@@ -40,7 +31,7 @@ def fit(
     values: Names = None,
     bits: float | None = None,
     seed: int | None = None,
-    estimator: Estimator = "auto",
+    estimator: EstimatorName = "auto",
     *,
     noise_var: ArrayLike | None = None,
     se: Names = None,
@@ -60,6 +51,13 @@ def fit(
             fit of each column alone.
         noise_var: The variance of one record, a number or one a column, if it is known.
         se: For a table with one row a group, the columns that hold the values' standard errors.
+
+    Returns:
+        Each group's estimates and intervals, in the columns' own units, and the fitted population.
+
+    Raises:
+        ValueError: If a column is lacking or empty, a value is infinite, or nothing tells the noise.
+        TypeError: If a column that was asked for does not hold numbers.
 
     >>> table = {"school": list("aabbccddee"), "score": [1, 5, 3, 7, 4, 8, 6, 10, 9, 13]}
     >>> fit(table, by="school").estimate.round(1).ravel()
@@ -81,7 +79,7 @@ def check(
     values: Names = None,
     bits: float | None = None,
     seed: int | None = 0,
-    estimator: Estimator = "auto",
+    estimator: EstimatorName = "auto",
     *,
     noise_var: ArrayLike | None = None,
     splits: int | None = None,
@@ -89,15 +87,13 @@ def check(
     """Measure on held-out records how much `fit` gains over the local means, and where it does not.
 
     In each split a group trains on 1, 2, 3, 5, 10 or 20 of its records, at most half of them.
-    There are 20 `splits` by default, and down to 2 for a large table. The other arguments are
-    those of `fit`.
+    There are 20 `splits` by default, and down to 2 for a large table. `table`, `by`, `values`,
+    `bits`, `seed`, `estimator` and `noise_var` are as in `fit`, and so are the errors.
     """
     if isinstance(table, Summaries):
         raise TypeError("check needs records to hold out, not Summaries")
     _need_groups(by)
-    records = read_records(table, by, values)
-    if values is None:
-        records = drop_empty_columns(records)
+    labels, records = read_records(table, by, values)
     count = (
         int(np.clip(10**7 // max(records.values.size, 1), 2, 20))
         if splits is None
@@ -105,9 +101,12 @@ def check(
     )
     splitting, coding = np.random.default_rng(fresh_or_checked(seed)).spawn(2)
     return held_out(
+        labels,
         records,
-        lambda training: _fit(training, bits, int.from_bytes(coding.bytes(16)), estimator).estimate,
+        lambda training: (
+            _fit(Summaries(labels, training), bits, int.from_bytes(coding.bytes(16)), estimator).estimate
+        ),
         count,
         splitting,
-        noise_var,
+        noise_evidence(noise_var, labels.columns),
     )

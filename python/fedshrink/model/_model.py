@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedshrink._base.arrays import Flags, Floats, Integers, ratio
-from fedshrink.population._noise import Noise
-from fedshrink.population._screen import Screen
-from fedshrink.population._summaries import Summaries
+from fedshrink.model import _recipe as recipe
+from fedshrink.model._noise import Noise, UnknownNoise
+from fedshrink.model._screen import Screen
+from fedshrink.summaries import Moments
 
-# The small-sample factor fades for a mean this many times more variable than a typical one.
-_FADE = 4.0
 # Entries of the matrices that are inverted at a time.
 _BATCH_ENTRIES = 2**18
 RIDGE = 1e-12
@@ -40,78 +39,65 @@ class Model:
         typical_var: The variance of a typical client's mean about `mean`, as the server saw it.
         between_se: The standard error of `between_var`.
         noise_dof: The degrees of freedom behind `noise`, infinite if it was given.
-        caution: Whether moves are cut by (clients - 3) / (clients - 1), as James and Stein's are.
+        estimator: The name of the method that fitted it.
+        move_cut: The share cut from each move. James and Stein's is 2 / (clients - 1).
     """
 
     mean: Floats
     between_var: Floats
-    noise: Noise | None
+    noise: Noise | UnknownNoise
     joint: Joint | None
     screen: Screen
     clients: Floats
     typical_var: Floats
     between_se: Floats
     noise_dof: Floats
-    caution: bool
+    estimator: str
+    move_cut: Floats
 
-    def shrink(self, summaries: Summaries) -> tuple[Floats, Floats, Flags]:
+    def shrink(self, moments: Moments) -> tuple[Floats, Floats, Flags]:
         """Each client's estimate, its standard error, and whether the client was flagged."""
-        shape = summaries.counts.shape
+        shape = moments.counts.shape
         estimates, se, flagged = (
             np.empty(shape, order="F"),
             np.empty(shape, order="F"),
             np.empty(shape, bool, order="F"),
         )
-        for rows, block in summaries._blocks(axis=0):
+        for rows, block in moments.row_blocks():
             estimates[rows], se[rows], flagged[rows] = self._shrink_block(block)
         return estimates, se, flagged
 
-    def _shrink_block(self, summaries: Summaries) -> tuple[Floats, Floats, Flags]:
-        present, flagged = summaries.counts > 0, self.screen.flags(summaries)
-        noise = self._noise_of(summaries)
-        residuals = np.where(present, summaries.means - self.mean, 0.0)
+    def _shrink_block(self, moments: Moments) -> tuple[Floats, Floats, Flags]:
+        present, flagged = moments.counts > 0, self.screen.flags(moments)
+        noise = moments.evidence.of_means(moments.counts, self.noise.of_means)
+        residuals = np.where(present, moments.means - self.mean, 0.0)
         total = self.between_var + noise
         pull = np.where(present, ratio(noise, total), 1.0)
-        if self.joint is None or summaries.mean_var is not None or summaries.noise_var is not None:
+        if self.joint is None or not moments.evidence.estimated:
             offsets, variance = (1 - pull) * residuals, pull * self.between_var
         else:
             # A flagged client's cells say nothing about its empty ones.
-            counts = np.where(flagged, 0, summaries.counts)
+            counts = np.where(flagged, 0, moments.counts)
             offsets, variance = _joint_posterior(
                 self.joint, np.sqrt(self.typical_var), counts, residuals, noise
             )
             variance += pull**2 * self.joint.error_var
         moves = np.where(present & (noise > 0), offsets - residuals, 0.0)
         variance += self._fit_error(pull, total, moves)
-        if self.caution:
-            doubt = np.minimum(ratio(2, self.clients - 1, 1.0), 1.0)
-            moves *= 1 - doubt * np.minimum(ratio(_FADE * self.typical_var, total, 1.0), 1.0)
-        estimates = np.where(present, summaries.means + moves, self.mean + offsets)
+        moves *= 1 - self.move_cut * np.minimum(ratio(recipe.FADE * self.typical_var, total, 1.0), 1.0)
+        estimates = np.where(present, moments.means + moves, self.mean + offsets)
         np.copyto(variance, noise, where=present & ((noise == 0) | (self.clients <= 3)))
         if flagged.any():
-            estimates[flagged] = summaries.means[flagged]
-            variance[flagged] = np.maximum(noise, ratio(summaries.sample_var, summaries.counts))[flagged]
+            estimates[flagged] = moments.means[flagged]
+            variance[flagged] = np.maximum(noise, ratio(moments.sample_var, moments.counts))[flagged]
         return estimates, np.sqrt(variance), flagged
-
-    def _noise_of(self, summaries: Summaries) -> Floats:
-        if summaries.mean_var is not None:
-            return summaries.mean_var
-        noise = self.noise if summaries.noise_var is None else Noise.constant(summaries.noise_var)
-        if noise is not None:
-            return noise.of_means(summaries.counts)
-        if summaries.counts.any():
-            raise ValueError(
-                "this population was fitted to means with standard errors, so it cannot tell the noise of "
-                "records; pass Summaries.from_means(means, se=...)"
-            )
-        return np.zeros(summaries.counts.shape)
 
     def _fit_error(self, pull: Floats, total: Floats, moves: Floats) -> Floats:
         """The variance that comes from not knowing the population, after Morris (1983)."""
         skew = 2 / np.maximum(self.clients - 3, 0.5)
         # A spread estimated near zero is likelier to be above the estimate than below it.
-        closeness = np.exp(-ratio(self.between_var, self.between_se))
-        extra = np.maximum(skew * self.typical_var, self.between_se * closeness)
+        nearness_to_zero = np.exp(-ratio(self.between_var, self.between_se))
+        extra = np.maximum(skew * self.typical_var, self.between_se * nearness_to_zero)
         widened = ratio(1, total + extra)
         wider_pull = np.where(pull == 1, 1.0, pull * total * widened)
         mean_var = (self.typical_var + extra) / self.clients
@@ -143,7 +129,7 @@ def _joint_posterior(
         total = (between + within) * (seen[:, :, None] & seen[:, None, :])
         diagonal = identity.astype(bool)
         within[:, diagonal] = own_var
-        total[:, diagonal] = np.where(seen, np.diag(between) + own_var + RIDGE, 1.0)
+        total[:, diagonal] = np.where(seen, np.diag(between) * (1 + RIDGE) + own_var + RIDGE, 1.0)
         gains = (between * seen[:, None, :]) @ np.linalg.inv(total)
         offsets[rows] = np.einsum("ikl,il->ik", gains[pattern], residuals[rows] / scale)
         # Two forms of one variance. The first does not cancel when the noise is tiny.

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from fedshrink._base.arrays import Flags, Floats, group_sums, ranks, ratio
 from fedshrink._base.text import Printed, Table, counted, listing
-from fedshrink.population._records import Labels, Records
-from fedshrink.population._summaries import Summaries, summarize_records
+from fedshrink.model import pooled_variance
+from fedshrink.summaries import Evidence, Moments, Records, RecordVariance, SampleVariances
+from fedshrink.tables import Labels
 
 # A group trains on one of these numbers of records, or on half of its own if that is fewer.
 TRAINING_SIZES = np.array([1, 2, 3, 5, 10, 20])
@@ -29,6 +29,7 @@ class Check(Printed):
     """
 
     def __init__(self, labels: Labels, shrunk: Floats, local: Floats, splits: int) -> None:
+        """Made by `check`, from the `shrunk` and `local` errors of the `labels`' columns over `splits`."""
         self._labels, self._splits = labels, splits
         self._ratios = ratio(np.vstack([shrunk.sum(0), shrunk]), np.vstack([local.sum(0), local]), np.nan)
         rows = [dict(zip(labels.columns, row, strict=True)) for row in self._ratios.tolist()]
@@ -45,7 +46,7 @@ class Check(Printed):
         """One row for each column and size: column, records, ratio. The size "all" pools the others."""
         sizes = {"all": self.by_column} | self.by_size
         rows = [(column, size, ratios[column]) for column in self.by_column for size, ratios in sizes.items()]
-        parts = (pa.array(part, from_pandas=True) for part in zip(*rows, strict=True))
+        parts = map(list, zip(*rows, strict=True))
         return self._labels.frame(dict(zip(("column", "records", "ratio"), parts, strict=True)))
 
     def _table(self) -> Table:
@@ -82,29 +83,30 @@ def _training_rows(records: Records, splits: int, rng: np.random.Generator) -> I
 
 
 def held_out(
+    labels: Labels,
     records: Records,
-    estimate: Callable[[Summaries], Floats],
+    estimate: Callable[[Moments], Floats],
     splits: int,
     rng: np.random.Generator,
-    noise_var: Any = None,
+    evidence: Evidence,
 ) -> Check:
     """Score estimates made from a few of each group's records against the mean of the others."""
-    whole = summarize_records(records)
+    whole = records.moments(SampleVariances())
     if (lacking := np.flatnonzero(~whole.dof.any(0))).size:
-        names = listing(records.labels.columns[column] for column in lacking)
+        names = listing(labels.columns[column] for column in lacking)
         raise ValueError(f"no group has two values in column {names}, so there is nothing to hold out")
-    pooled = (whole.dof * whole.sample_var).sum(0) / whole.dof.sum(0)
+    pooled = pooled_variance(whole.dof, whole.sample_var)
     shrunk, local = np.zeros((2, len(TRAINING_SIZES), len(pooled)))
     for rows in _training_rows(records, splits, rng):
         training, rest = (
-            summarize_records(records.take(rows), noise_var),
-            summarize_records(records.take(~rows)),
+            records.take(rows).moments(evidence),
+            records.take(~rows).moments(evidence),
         )
         if not training.counts.any(0).all():
             continue
-        if noise_var is None and not training.dof.any(0).all():
+        if evidence.estimated and not training.dof.any(0).all():
             # With groups this small, only the whole table can tell the noise.
-            training = summarize_records(records.take(rows), pooled)
+            training = records.take(rows).moments(RecordVariance(pooled))
         scored = (training.counts > 0) & (rest.counts > 0)
         # The held-out mean has an error of its own, which is no fault of the estimates.
         own_error = ratio(whole.sample_var, rest.counts)
@@ -113,4 +115,4 @@ def held_out(
             total += group_sums(
                 np.where(scored, (guess - rest.means) ** 2 - own_error, 0.0), size, len(total)
             )
-    return Check(records.labels, shrunk, local * whole.sample_var.any(0), splits)
+    return Check(labels, shrunk, local * whole.sample_var.any(0), splits)

@@ -1,0 +1,103 @@
+"""One round, over any way of reaching the clients."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from fedshrink._base.arrays import Flags, Integers
+from fedshrink._base.text import listing
+from fedshrink.federated._pilot import choose_pilot, has_enough
+from fedshrink.federated._plan import Plan
+from fedshrink.federated._planning import fresh_or_checked
+from fedshrink.population import EstimatorName, Population
+from fedshrink.tables import Summaries, gather
+
+
+class Roster(NamedTuple):
+    """Who takes part. A count may stop at the number of records that a pilot prefers."""
+
+    clients: Sequence[str]
+    columns: tuple[str, ...]
+    counts: Integers
+
+
+class Transport(Protocol):
+    """Reaches the clients. Masks have an entry for each client of the roster."""
+
+    @property
+    def roster(self) -> Roster:
+        """The clients, and how many records they hold."""
+
+    @property
+    def pilot_records(self) -> int:
+        """The fewest records in a column with which a client will join the pilot."""
+
+    def ask_pilot(self, asked: Flags) -> tuple[Flags, list[Summaries]]:
+        """Which of the `asked` clients answered, and their summaries."""
+
+    def ask_messages(self, asked: Flags, plan: Plan) -> Mapping[str, bytes]:
+        """The messages under `plan` of those `asked` clients that answered."""
+
+
+@dataclass(frozen=True)
+class InProcess:
+    """Clients whose summaries are all at hand."""
+
+    summaries: Summaries
+    pilot_records = 1
+
+    @property
+    def roster(self) -> Roster:
+        return Roster(self.summaries.labels.clients, self.summaries.labels.columns, self.summaries.counts)
+
+    def ask_pilot(self, asked: Flags) -> tuple[Flags, list[Summaries]]:
+        return asked, [self.summaries.take(asked)]
+
+    def ask_messages(self, asked: Flags, plan: Plan) -> Mapping[str, bytes]:
+        return plan.encode_all(self.summaries.take(asked))
+
+
+def _run_pilot(transport: Transport, seed: int) -> tuple[Flags, Summaries]:
+    """Who is in the pilot, and their summaries. A client that drops out is replaced."""
+    (clients, columns, counts), fewest = transport.roster, transport.pilot_records
+    piloted, reachable = np.zeros(len(clients), bool), np.ones(len(clients), bool)
+    answers: list[Summaries] = []
+    while True:
+        chosen = choose_pilot(clients, counts, reachable, seed) & has_enough(counts, fewest)
+        if not (seen := counts[chosen].any(0)).all():
+            lacking = listing(np.extract(~seen, columns).tolist())
+            raise ValueError(
+                f"the pilot needs clients with {fewest} or more records in each of their columns, and "
+                f"none has column {lacking}; give the round a plan"
+                if counts[:, ~seen].any()
+                else f"there are no values in column {lacking}"
+            )
+        if not (asked := chosen & ~piloted).any():
+            return piloted, gather(answers, columns)
+        answered, summaries = transport.ask_pilot(asked)
+        piloted, reachable, answers = piloted | answered, reachable & (answered | ~asked), answers + summaries
+
+
+def run_round(
+    transport: Transport,
+    *,
+    bits: float,
+    seed: int | None,
+    plan: Plan | None = None,
+    estimator: EstimatorName = "auto",
+    min_clients: int = 2,
+) -> Population:
+    """Run a pilot unless there is a `plan`, collect the other clients' messages, and fit them.
+
+    Only the pilot sends exact summaries. If no other client sends anything, the pilot alone is
+    fitted, and the population's `traffic` says so.
+    """
+    clients = len(transport.roster.clients)
+    piloted, pilot = np.zeros(clients, bool), None
+    if plan is None:
+        piloted, pilot = _run_pilot(transport, seed := fresh_or_checked(seed))
+        plan = Plan.from_pilot(pilot, bits, seed=seed, clients=clients)
+    messages = transport.ask_messages(~piloted, plan)
+    return plan.aggregator().update(messages)._fit(pilot, estimator, min_clients, min(len(messages), 1))

@@ -1,0 +1,83 @@
+"""The ways in which clients can tell how noisy their means are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from fedshrink._base.arrays import Flags, Floats, Integers, ratio
+
+#: Gives the variance of a mean of so many records, as far as the population can tell it.
+Fitted = Callable[[Integers], Floats]
+
+
+class Evidence(ABC):
+    """One way to tell the noise, shared by a set of clients."""
+
+    #: Whether the fit must estimate the noise.
+    estimated: ClassVar[bool] = False
+    #: Whether two means of a column with the same count have the same variance.
+    follows_counts: ClassVar[bool] = True
+
+    @abstractmethod
+    def of_means(self, counts: Integers, fitted: Fitted) -> Floats:
+        """The variance of each mean, or 0 where there is none."""
+
+    def select(self, rows: slice | Flags, columns: slice) -> Self:
+        """The evidence for some clients and columns."""
+        return self
+
+    def matches(self, other: "Evidence") -> bool:
+        """Whether clients with the `other` evidence can join these in one fit."""
+        return type(other) is type(self)
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        """The evidence of several sets of clients that match, one set after another."""
+        return parts[0]
+
+
+@dataclass(frozen=True)
+class SampleVariances(Evidence):
+    """The noise is estimated from the spread of each client's records."""
+
+    estimated = True
+
+    def of_means(self, counts: Integers, fitted: Fitted) -> Floats:
+        return fitted(counts)
+
+
+@dataclass(frozen=True, eq=False)
+class RecordVariance(Evidence):
+    """The variance of one record is known, for each column."""
+
+    variance: Floats
+
+    def of_means(self, counts: Integers, fitted: Fitted) -> Floats:
+        return ratio(self.variance, counts)
+
+    def select(self, rows: slice | Flags, columns: slice) -> Self:
+        return type(self)(self.variance[columns])
+
+    def matches(self, other: Evidence) -> bool:
+        return isinstance(other, RecordVariance) and np.array_equal(other.variance, self.variance)
+
+
+@dataclass(frozen=True, eq=False)
+class MeanVariances(Evidence):
+    """Each mean comes with its own variance, the square of its standard error."""
+
+    variance: Floats
+    follows_counts = False
+
+    def of_means(self, counts: Integers, fitted: Fitted) -> Floats:
+        return self.variance
+
+    def select(self, rows: slice | Flags, columns: slice) -> Self:
+        return type(self)(self.variance[rows, columns])
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        return cls(np.concatenate([part.variance for part in parts]))

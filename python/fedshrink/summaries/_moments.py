@@ -1,0 +1,129 @@
+"""Many clients' counts, means and spreads."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from fedshrink._base.arrays import Flags, Floats, Integers, zeros_view
+from fedshrink.summaries._evidence import Evidence
+
+# Working arrays of this many cells stay in the processor's cache.
+_BLOCK_CELLS = 2**17
+_PER_CELL = ("counts", "means", "sample_var", "dof", "channel_var")
+
+
+@dataclass(frozen=True)
+class Deviations:
+    """Rows whose outer products add up to each owner's cross-products about its means.
+
+    They tell how the noise of one column goes with that of another. A client may have none.
+
+    Attributes:
+        missing: The cells that are 0 because a record lacks them.
+    """
+
+    rows: Floats
+    owners: Integers
+    missing: Flags
+
+    @classmethod
+    def complete(cls, rows: Floats, owners: Integers) -> Self:
+        """Rows in which no cell is missing."""
+        return cls(rows, owners, zeros_view(rows.shape, bool))
+
+    @classmethod
+    def none(cls, columns: int) -> Self:
+        """No rows at all."""
+        return cls.complete(np.empty((0, columns)), np.empty(0, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, clients: Flags) -> Self:
+        """The rows of some clients, who are numbered anew."""
+        kept = clients[self.owners]
+        return type(self)(self.rows[kept], (np.cumsum(clients) - 1)[self.owners[kept]], self.missing[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """What a fit needs from clients. Arrays have a row for each client and a column for each column.
+
+    Attributes:
+        counts: The records behind each mean.
+        means: NaN where the count is 0.
+        sample_var: An unbiased estimate of one record's variance, or 0 where there is none.
+        dof: The degrees of freedom of `sample_var`.
+        channel_var: The variance that coding added to each mean, 0 for an exact one.
+        evidence: How the noise of the means is told.
+    """
+
+    counts: Integers
+    means: Floats
+    sample_var: Floats
+    dof: Integers
+    channel_var: Floats
+    evidence: Evidence
+    deviations: Deviations
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return int(self.counts.shape[1])
+
+    def _select(self, rows: slice | Flags, columns: slice, deviations: Deviations) -> Self:
+        arrays = {name: getattr(self, name)[rows, columns] for name in _PER_CELL}
+        return replace(self, evidence=self.evidence.select(rows, columns), deviations=deviations, **arrays)
+
+    def take(self, clients: Flags) -> Self:
+        """The moments of some clients."""
+        return self._select(clients, slice(None), self.deviations.take(clients))
+
+    def row_blocks(self) -> Iterator[tuple[slice, Self]]:
+        """Views of a few clients at a time, without deviations."""
+        for span in _spans(len(self), self.width):
+            yield span, self._select(span, slice(None), Deviations.none(self.width))
+
+    def column_blocks(self) -> Iterator[tuple[slice, Self]]:
+        """Views of a few columns at a time, without deviations."""
+        for span in _spans(self.width, len(self)):
+            yield span, self._select(slice(None), span, Deviations.none(len(range(self.width)[span])))
+
+
+def _spans(length: int, breadth: int) -> Iterator[slice]:
+    step = max(_BLOCK_CELLS // max(breadth, 1), 1)
+    return (slice(start, start + step) for start in range(0, max(length, 1), step))
+
+
+def concatenate(parts: Iterable[Moments], most: int) -> Moments:
+    """Stack the moments of `most` clients or fewer, holding one part at a time.
+
+    Raises:
+        ValueError: If the parts tell their noise in different ways.
+    """
+    first = next(rest := iter(parts))
+    arrays: dict[str, Any] = {
+        name: np.zeros((most, first.width), getattr(first, name).dtype, order="F") for name in _PER_CELL
+    }
+    evidence, deviations, size = [], [], 0
+    for part in chain([first], rest):
+        if not first.evidence.matches(part.evidence):
+            raise ValueError(
+                "summaries must tell their noise in the same way: all by records, by se, or by one noise_var"
+            )
+        for name, array in arrays.items():
+            array[size : size + len(part)] = getattr(part, name)
+        evidence.append(part.evidence)
+        deviations.append((part.deviations.rows, part.deviations.owners + size, part.deviations.missing))
+        size += len(part)
+    return Moments(
+        evidence=first.evidence.stacked(evidence),
+        deviations=Deviations(*map(np.concatenate, zip(*deviations, strict=True))),
+        **{name: array[:size] for name, array in arrays.items()},
+    )
