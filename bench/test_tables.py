@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from fedshrink.cli._read import Request, read_table
+from fedshrink.tables.files import Request, read_table
 
 
 @functools.lru_cache(maxsize=1)

@@ -1,7 +1,6 @@
 """A reader either refuses a document with a ValueError, or gives something that works."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 
 import fedshrink as fs
@@ -27,58 +26,76 @@ VALUES = st.recursive(
 )
 
 
-def use_plan(text):
-    assert fs.Plan.from_json(text).encode(RECORDS, "a")
+def use_plan(plan):
+    assert plan.encode(RECORDS, "a")
 
 
-def use_population(text):
-    population = fs.Population.from_json(text)
+def use_population(population):
     result = population.personalize(RECORDS)
     assert np.isfinite([result.estimate, result.low, result.high]).all()
     assert str(population)
+    assert np.array_equal(fs.Population.from_json(population.to_json()).personalize(RECORDS), result)
 
 
-def use_aggregator(text):
-    assert np.isfinite(fs.Aggregator.from_json(text).population().mean).all()
+def use_aggregator(aggregator):
+    # Damaged messages are for the fit to name, so intact ones are added for it to go on with.
+    plan = fs.Plan(aggregator._wire, 3)
+    aggregator.update({f"intact {k}": plan.encode(RECORDS * k, f"intact {k}") for k in (1, 2)})
+    use_population(aggregator.population())
+
+
+def refused_or_usable(kind, use, text):
+    try:
+        loaded = kind.from_json(text)
+    except ValueError:
+        return
+    use(loaded)
 
 
 READERS = pytest.mark.parametrize(
-    ("name", "use"),
-    [("plan", use_plan), ("population", use_population), ("aggregator-contrast", use_aggregator)],
+    ("name", "kind", "use"),
+    [
+        ("plan", fs.Plan, use_plan),
+        ("population", fs.Population, use_population),
+        ("aggregator-contrast", fs.Aggregator, use_aggregator),
+    ],
 )
 
 
+@pytest.mark.slow
 @READERS
 @settings(max_examples=300)
 @given(data=st.data())
-def test_any_value_in_any_place(name, use, data):
+def test_any_value_in_any_place(name, kind, use, data):
     holder = fields = json.loads((GOLDEN / f"{name}.json").read_text())
     place = data.draw(st.sampled_from(sorted(fields)))
     while isinstance(holder[place], list) and data.draw(st.integers(0, 3)):
         holder, place = holder[place], data.draw(st.integers(0, len(holder[place]) - 1))
     holder[place] = data.draw(SCALARS | VALUES)
-    with suppress(ValueError):
-        use(json.dumps(fields))
+    refused_or_usable(kind, use, json.dumps(fields))
 
 
 @READERS
 @given(data=st.data())
-def test_any_bytes_in_any_place(name, use, data):
+def test_any_bytes_in_any_place(name, kind, use, data):
     text = (GOLDEN / f"{name}.json").read_bytes()
     start = data.draw(st.integers(0, len(text)))
-    with suppress(ValueError):
-        use(text[:start] + data.draw(st.binary(max_size=3)) + text[start + data.draw(st.integers(0, 3)) :])
+    refused_or_usable(
+        kind,
+        use,
+        text[:start] + data.draw(st.binary(max_size=3)) + text[start + data.draw(st.integers(0, 3)) :],
+    )
 
 
 @READERS
-def test_every_field_is_needed(name, use):
+def test_every_field_is_needed(name, kind, use):
     fields = json.loads((GOLDEN / f"{name}.json").read_text())
-    use(json.dumps(fields))
+    use(kind.from_json(json.dumps(fields)))
     for dropped in fields:
         with pytest.raises(ValueError, match=r"damaged|not a stored"):
-            use(json.dumps({key: value for key, value in fields.items() if key != dropped}))
+            kind.from_json(json.dumps({key: value for key, value in fields.items() if key != dropped}))
     with pytest.raises(ValueError, match="not JSON"):
-        use("[" * 200_000)
+        kind.from_json("[" * 200_000)
 
 
 @given(st.binary(max_size=30), st.integers(0, 2**64 - 1))

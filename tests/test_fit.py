@@ -74,6 +74,7 @@ def test_known_variances_reach_the_global_reml_optimum(seed):
     assert criterion(fitted) <= best + 1e-7
 
 
+@pytest.mark.slow
 @both_ways
 @pytest.mark.parametrize("columns", [1, 4])
 @pytest.mark.parametrize(("groups", "trials"), [(10, 200), (100, 30), (1000, 6)])
@@ -185,6 +186,12 @@ def test_a_seed_repeats_a_coded_run(flights):
     first, again, other = (fs.fit(flights, "group", bits=3, seed=seed).estimate for seed in (1, 1, 2))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+def test_a_round_in_which_every_group_is_in_the_pilot_says_so():
+    result = fs.fit([1, 2, 4, 7], by=list("aabb"), bits=3)
+    assert (result.traffic.pilot_clients, result.traffic.coded_clients) == (2, 0)
+    assert "every client of the fit was in the pilot" in repr(result)
 
 
 def test_users_text_stays_text_in_print():

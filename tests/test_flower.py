@@ -18,6 +18,7 @@ def in_process(ames, clients):
     return fs.fit(ames[ames.group.isin(clients)], by="group", bits=3, seed=5).table().set_index("group")
 
 
+@pytest.mark.slow
 def test_a_real_federation_equals_the_protocol_and_outlives_a_node(ames, examples, tmp_path):
     example = SimpleNamespace(**runpy.run_path(str(examples / "flower" / "federation.py")))
 
@@ -143,5 +144,6 @@ def test_a_rare_column_adds_only_its_holders_to_the_pilot(tables):
 
 def test_the_pilot_alone_serves_when_no_message_comes(ames, tables):
     pair = {client: tables[client] for client in ("Gilbert", "Sawyer")}
-    flower.run_round(grid := Grid(pair), seed=5)
-    np.testing.assert_allclose(grid.kept["Sawyer"].estimate, in_process(ames, pair).estimate["Sawyer"])
+    result, expected = flower.run_round(grid := Grid(pair), seed=5), in_process(ames, pair)
+    np.testing.assert_allclose(grid.kept["Sawyer"].estimate, expected.estimate["Sawyer"])
+    assert "Nothing was coded" in str(result)
