@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fedshrink._base.arrays import Flags, Floats
+
+_IN_RANGE = "within the range of doubles"
 
 
 def integer(name: str, value: Any, least: int = 1, most: float = 2**63 - 1) -> int:
@@ -26,6 +29,13 @@ def integer(name: str, value: Any, least: int = 1, most: float = 2**63 - 1) -> i
     return whole
 
 
+def _past_doubles(value: Any) -> bool:
+    try:
+        return math.isinf(float(value)) and bool(abs(value) != math.inf)
+    except OverflowError:
+        return True
+
+
 def number(
     name: str, value: Any, least: float = -math.inf, most: float = math.inf, *, infinite: bool = False
 ) -> float:
@@ -33,6 +43,8 @@ def number(
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
+    if _past_doubles(value):
+        raise ValueError(f"{name} must be {_IN_RANGE}")
     real = float(value)
     if math.isnan(real) or (math.isinf(real) and not infinite):
         raise ValueError(f"{name} must be finite, not {real}")
@@ -61,23 +73,42 @@ def require(name: str, values: NDArray[Any], holds: Flags, rule: str) -> None:
     if not holds.all():
         position = tuple(int(axis) for axis in np.argwhere(~holds)[0]) if values.ndim else ()
         where = f"[{', '.join(map(str, position))}]" if position else ""
-        raise ValueError(f"{name}{where} is {values[position]}; it must be {rule}")
+        raise ValueError(f"{name}{where} is {values[position]!s}; it must be {rule}")
+
+
+def _missing_as_nan(objects: NDArray[np.object_]) -> NDArray[np.object_]:
+    # Only a program that has loaded pandas can hold its NA. NumPy itself reads None as NaN.
+    absent = getattr(sys.modules.get("pandas"), "NA", None)
+    missing = np.fromiter((item is absent for item in objects.flat), bool, objects.size)
+    return np.where(missing.reshape(objects.shape), np.nan, objects)
 
 
 def real_array(name: str, values: ArrayLike) -> NDArray[Any]:
-    """An array of real numbers. One that already is such an array is not copied."""
+    """An array of one of NumPy's own real types, no wider than a double. Such an array is not copied.
+
+    Other real types become doubles, and None and pandas' NA become NaN.
+    """
     if type(values) is not np.ndarray and hasattr(values, "filled") and np.ma.is_masked(values):
         masked = np.asanyarray(values)
         require(name, masked, ~np.ma.getmaskarray(masked), "a number, not masked")
     try:
         array = np.asarray(values)
-        if array.dtype.kind == "O" and not any(isinstance(item, str | bytes) for item in array.flat):
-            array = array.astype(np.float64)
+        if array.dtype.kind in "iub" or array.dtype.type in (np.float16, np.float32, np.float64):
+            return array
+        if array.dtype.kind == "O":
+            array = _missing_as_nan(array)
+            real = not any(isinstance(item, str | bytes) for item in array.flat)
+        else:
+            real = np.can_cast(array.dtype, np.float64, "same_kind")
+        with np.errstate(over="ignore"):
+            doubles = array.astype(np.float64) if real else None
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
-    if array.dtype.kind not in "fiub":
+    if doubles is None:
         raise TypeError(f"{name} must hold real numbers, not {array.dtype.name} values")
-    return array
+    if (infinite := np.isinf(doubles)).any():
+        require(name, array, np.asarray(~infinite | (array == doubles)), _IN_RANGE)
+    return doubles
 
 
 def finite_array(name: str, values: ArrayLike) -> Floats:

@@ -29,8 +29,7 @@ def readable_array(name: str, values: ArrayLike) -> NDArray[Any]:
     array = checks.real_array(name, values)
     if array.dtype in _READ_IN_PLACE and array.flags.aligned:
         return array
-    with np.errstate(over="ignore"):  # The core refuses the infinity, by position.
-        return array.astype(np.float32 if array.itemsize <= 2 else np.float64)
+    return array.astype(np.float32 if array.itemsize <= 2 else np.float64)
 
 
 def per_coordinate(name: str, values: ArrayLike, dim: int) -> Floats:
