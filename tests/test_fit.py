@@ -215,7 +215,7 @@ def test_users_text_stays_text_in_print():
         ({"g": [1, 1], "x": [1, 2]}, {"by": "h"}, ValueError, "no column 'h'; its columns are 'g', 'x'"),
         ({"g": [1, 1], "x": [1, 2]}, {}, TypeError, "by must name"),
         ({"g": [1, None], "x": [1, 2]}, {"by": "g"}, ValueError, "no group id in row 1"),
-        ({"g": [1, 1], "x": [1, np.inf]}, {"by": "g"}, ValueError, "'x' holds inf in row 1"),
+        ({"g": [1, 1], "x": [1, np.inf]}, {"by": "g"}, ValueError, "value inf for group 1 in column 'x'"),
         ({"g": [1, 1], "x": ["1", "two"]}, {"by": "g"}, ValueError, "no column of numbers"),
         (pd.DataFrame({"g": [1, 1], "x": [1, "two"]}), {"by": "g"}, TypeError, "'x' holds 'two' in row 1"),
         ({"g": [1, 1], "x": [1, 2]}, {"by": "g", "values": ["x", "x"]}, ValueError, "more than once"),

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fedshrink._base import checks
 from fedshrink.federated import InProcess, fresh_or_checked, run_round
 from fedshrink.population import Check, Estimates, EstimatorName, Population, fit_model, held_out
-from fedshrink.tables import Names, Summaries, noise_evidence, read_records, summarize
+from fedshrink.tables import Names, Summaries, noise_evidence, read_rows, summarize
 
 
 def _fit(summaries: Summaries, bits: float | None, seed: int | None, estimator: EstimatorName) -> Estimates:
@@ -33,15 +32,19 @@ def fit(
     seed: int | None = None,
     estimator: EstimatorName = "auto",
     *,
-    noise_var: ArrayLike | None = None,
-    se: Names = None,
+    noise_var: Any = None,
+    se: Any = None,
+    mean_var: Any = None,
+    counts: Any = None,
+    std: Any = None,
 ) -> Estimates:
     """Estimate each group's true means, better than its own records can.
 
     Args:
         table: A pandas, polars or Arrow table or a dict of columns, with a row for each record;
             an array; or `Summaries`. Missing cells are skipped.
-        by: The name of the column of group ids, or a vector of them.
+        by: The name of the column of group ids, or a vector of them. With a list of several, a group
+            is a combination of their ids. A Series is matched to the table by its index.
         values: The columns to estimate, by default all that hold numbers. For an array, its
             columns' names.
         bits: None pools exact summaries. A number runs the real protocol, bytes and all, at that
@@ -49,8 +52,13 @@ def fit(
         seed: Fixes the protocol's randomness.
         estimator: "auto" lets columns inform each other and screens outliers. "reml" is lme4's
             fit of each column alone.
-        noise_var: The variance of one record, a number or one a column, if it is known.
-        se: For a table with one row a group, the columns that hold the values' standard errors.
+        noise_var: The variance of one record, if it is known: a number, or one for each column.
+        se: For a table whose rows are means, the columns that hold the values' standard errors.
+            Several rows of one group are pooled by their precisions.
+        mean_var: In place of `se`, the columns that hold the squares of the standard errors.
+        counts: For a table whose rows are means, the column that holds the number of records
+            behind each, or one for each value. It goes with `std` or `noise_var`.
+        std: The columns that hold those records' standard deviations.
 
     Returns:
         Each group's estimates and intervals, in the columns' own units, and the fitted population.
@@ -63,11 +71,14 @@ def fit(
     >>> fit(table, by="school").estimate.round(1).ravel()
     array([ 3.8,  5.3,  6.1,  7.7, 10.1])
     """
+    roles = {"noise_var": noise_var, "se": se, "mean_var": mean_var, "counts": counts, "std": std}
     if not isinstance(table, Summaries):
         _need_groups(by)
-        table = summarize(table, by, values, noise_var=noise_var, se=se)
-    elif any(given is not None for given in (by, values, noise_var, se)):
-        raise TypeError("Summaries already say what by, values, noise_var and se would")
+        table = summarize(table, by, values, **roles)
+    elif needless := [
+        name for name, given in ({"by": by, "values": values} | roles).items() if given is not None
+    ]:
+        raise TypeError(f"Summaries already say what {needless[0]} would")
     if not len(table):
         raise ValueError("the table has no rows")
     return _fit(table, bits, seed, estimator)
@@ -81,7 +92,7 @@ def check(
     seed: int | None = 0,
     estimator: EstimatorName = "auto",
     *,
-    noise_var: ArrayLike | None = None,
+    noise_var: Any = None,
     splits: int | None = None,
 ) -> Check:
     """Measure on held-out records how much `fit` gains over the local means, and where it does not.
@@ -93,7 +104,8 @@ def check(
     if isinstance(table, Summaries):
         raise TypeError("check needs records to hold out, not Summaries")
     _need_groups(by)
-    labels, records = read_records(table, by, values)
+    rows = read_rows(table, by, values)
+    labels, records = rows.labels, rows.records
     count = (
         int(np.clip(10**7 // max(records.values.size, 1), 2, 20))
         if splits is None

@@ -27,7 +27,7 @@ def deliver(estimates: Estimates, options: Namespace, *extras: object) -> None:
     if options.output is not None:
         estimates.write(options.output)
     report("\n\n".join(map(str, [estimates._table(most=40), *extras])), options.output)
-    if alike := lookalikes(estimates._labels.groups):
+    if alike := lookalikes(estimates.groups):
         report(f"\nThese ids look alike, and were kept apart as typed: {listing(alike)}.", options.output)
     if options.output is None and estimates.estimate.size > 40:
         report("\nWrite every row with -o OUT.csv.")

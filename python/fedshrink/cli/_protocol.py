@@ -35,7 +35,7 @@ def _load(kind: type[Stored], path: str) -> Stored:
 
 def _summaries(options: Namespace, values: Sequence[str] | None, noise_var: object = None) -> Summaries:
     file = read_options(options, values)
-    return summarize(file.table, options.by, file.values, se=options.se, noise_var=noise_var)  # type: ignore[arg-type]
+    return summarize(file.table, options.by, file.values, se=options.se, noise_var=noise_var)
 
 
 def _need_pilot_ids(options: Namespace) -> None:

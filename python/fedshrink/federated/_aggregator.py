@@ -129,6 +129,11 @@ class Aggregator:
             raise ValueError(f"a round may have at most {MAX_CELLS:,} messages times columns, not {cells:,}")
         exact = [] if pilot is None else [gather(pilot, wire.columns)]
         piloted = {client for part in exact for client in part.labels.clients}
+        if exact and exact[0].labels.numbered and (shared := sorted(piloted & self._first.keys())):
+            raise ValueError(
+                f"the pilot has no ids of its own, and its numbers are also the ids of clients "
+                f"{listing(shared, 3)}; name the pilot's clients with groups=, so that each counts once"
+            )
         settled, rejected = self._settle_repeats()
         held = self._first
         if rejected:

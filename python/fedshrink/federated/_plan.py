@@ -65,7 +65,8 @@ class Plan:
     ) -> Self:
         """A plan without a pilot, for records that lie about `scale` from `center`.
 
-        Both are a number or one for each of `columns`. `noise_var` is one record's variance, if
+        Both are a number or one for each of `columns`; a dict or a Series is matched by name.
+        `noise_var` is one record's variance, if
         it is known; clients then send no evidence of it. `bits`, `seed` and `clients` are described
         under `Plan`.
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fedshrink.population._population import Population
 
 _PRINTED_ROWS = 20
-_HEADER = ("group", "column", "n", "local", "estimate", "se", "low", "high", "flagged")
+_HEADER = ("column", "n", "local", "estimate", "se", "low", "high", "flagged")
 
 
 class Estimates(Printed):
@@ -47,7 +47,7 @@ class Estimates(Printed):
 
     @property
     def groups(self) -> list[Any]:
-        """The groups' ids, in order of first appearance."""
+        """The groups' ids, in order of first appearance. With several `by` columns, each is a tuple."""
         return self._labels.ids()
 
     @property
@@ -59,6 +59,11 @@ class Estimates(Printed):
     def left_out(self) -> tuple[str, ...]:
         """The table's columns that hold no numbers."""
         return self._labels.left_out
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on how the table was read, such as which values had no standard error."""
+        return self._labels.notes
 
     @property
     def traffic(self) -> Traffic | None:
@@ -87,13 +92,18 @@ class Estimates(Printed):
 
     def _long(self, rows: int) -> dict[str, Any]:
         group, column = np.divmod(np.arange(rows), len(self.columns))
-        labels = [self._labels.groups.take(group), np.array(self.columns, object).take(column)]
-        numbers = [getattr(self, name).ravel()[:rows] for name in _HEADER[2:]]
-        return dict(zip(_HEADER, labels + numbers, strict=True))
+        # An id column that shares its name with one of the result's is renamed, so that neither is lost.
+        ids = {
+            f"group_{name}" if name in _HEADER else name: each
+            for name, each in self._labels.take(group).keys.items()
+        }
+        numbers = {name: getattr(self, name).ravel()[:rows] for name in _HEADER[1:]}
+        return ids | {"column": np.array(self.columns, object).take(column)} | numbers
 
     def table(self) -> Any:
         """One row for each group and column: group, column, n, local, estimate, se, low, high, flagged.
 
+        With several `by` columns, each stands under its own name in place of group.
         It is a dataframe of the caller's own kind, or an Arrow table if the caller gave none.
         """
         return self._labels.frame(self._long(self.estimate.size))
@@ -109,11 +119,12 @@ class Estimates(Printed):
     def _table(self, most: int = _PRINTED_ROWS) -> Table:
         shown = min(self.estimate.size, most)
         rows: list[list[Cell]] = []
-        for group, column, n, local, estimate, se, low, high, flagged in zip(
-            *(part.tolist() for part in self._long(shown).values()), strict=True
+        long = self._long(shown)
+        for *ids, n, local, estimate, se, low, high, flagged in zip(
+            *(part.tolist() for part in long.values()), strict=True
         ):
             numbers = [rounded(value, se) for value in (local, estimate, se, low, high)]
-            rows.append([str(group), column, n, *numbers, "yes" if flagged else ""])
+            rows.append([*map(str, ids), n, *numbers, "yes" if flagged else ""])
         notes = (
             [f"... and {counted(self.estimate.size - shown, 'more row')}."]
             if shown < self.estimate.size
@@ -128,11 +139,18 @@ class Estimates(Printed):
             notes.append(f"Flagged as outliers, so not shrunk: {names}.")
         if self.left_out:
             notes.append(f"Left out, as they hold no numbers: {listing(self.left_out, most=50)}.")
+        notes += self._labels.notes
         if self.traffic is not None:
             notes += ["", *str(self.traffic).splitlines()]
         title = (
-            f"Estimates with 95% intervals for {counted(len(self._labels.groups), 'group')} and "
+            f"Estimates with 95% intervals for {counted(len(self._labels), 'group')} and "
             f"{counted(len(self.columns), 'column')}"
         )
         first = int(self.estimate.ndim == 1)
-        return Table(title, _HEADER[first:], [row[first:] for row in rows], notes, labels=2 - first)
+        return Table(
+            title,
+            list(long)[first:],
+            [row[first:] for row in rows],
+            notes,
+            labels=len(self._labels.keys) + 1 - first,
+        )

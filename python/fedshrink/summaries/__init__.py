@@ -2,6 +2,7 @@
 
 from fedshrink.summaries._evidence import Evidence, MeanVariances, RecordVariance, SampleVariances
 from fedshrink.summaries._moments import Deviations, Moments, concatenate
+from fedshrink.summaries._pooling import pool_by_counts, pool_by_precision, pool_with_spread
 from fedshrink.summaries._records import LARGEST, SMALLEST, Records
 
 __all__ = [
@@ -15,4 +16,7 @@ __all__ = [
     "Records",
     "SampleVariances",
     "concatenate",
+    "pool_by_counts",
+    "pool_by_precision",
+    "pool_with_spread",
 ]

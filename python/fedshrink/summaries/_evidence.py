@@ -25,7 +25,7 @@ class Evidence(ABC):
     def of_means(self, counts: Integers, fitted: Fitted) -> Floats:
         """The variance of each mean, or 0 where there is none."""
 
-    def select(self, rows: slice | Flags, columns: slice) -> Self:
+    def select(self, rows: slice | Flags, columns: slice | Integers) -> Self:
         """The evidence for some clients and columns."""
         return self
 
@@ -58,7 +58,7 @@ class RecordVariance(Evidence):
     def of_means(self, counts: Integers, fitted: Fitted) -> Floats:
         return ratio(self.variance, counts)
 
-    def select(self, rows: slice | Flags, columns: slice) -> Self:
+    def select(self, rows: slice | Flags, columns: slice | Integers) -> Self:
         return type(self)(self.variance[columns])
 
     def matches(self, other: Evidence) -> bool:
@@ -75,7 +75,7 @@ class MeanVariances(Evidence):
     def of_means(self, counts: Integers, fitted: Fitted) -> Floats:
         return self.variance
 
-    def select(self, rows: slice | Flags, columns: slice) -> Self:
+    def select(self, rows: slice | Flags, columns: slice | Integers) -> Self:
         return type(self)(self.variance[rows, columns])
 
     @classmethod

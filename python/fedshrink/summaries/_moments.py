@@ -69,6 +69,20 @@ class Moments:
     evidence: Evidence
     deviations: Deviations
 
+    @classmethod
+    def without_records(cls, counts: Integers, means: Floats, evidence: Evidence) -> Self:
+        """Exact means that come with no spread of their own."""
+        zeros = zeros_view(counts.shape)
+        return cls(
+            counts,
+            means,
+            zeros,
+            zeros_view(counts.shape, np.int64),
+            zeros,
+            evidence,
+            Deviations.none(counts.shape[1]),
+        )
+
     def __len__(self) -> int:
         return len(self.counts)
 
@@ -84,6 +98,16 @@ class Moments:
     def take(self, clients: Flags) -> Self:
         """The moments of some clients."""
         return self._select(clients, slice(None), self.deviations.take(clients))
+
+    def rearranged(self, places: Integers) -> Self:
+        """The columns at these places, and an empty column for each -1."""
+        kept, old = places >= 0, self.deviations
+        arrays = {name: getattr(self, name)[:, places] * kept for name in _PER_CELL}
+        arrays["means"][:, ~kept] = np.nan
+        deviations = Deviations(old.rows[:, places] * kept, old.owners, old.missing[:, places] | ~kept)
+        return replace(
+            self, evidence=self.evidence.select(slice(None), places), deviations=deviations, **arrays
+        )
 
     def row_blocks(self) -> Iterator[tuple[slice, Self]]:
         """Views of a few clients at a time, without deviations."""

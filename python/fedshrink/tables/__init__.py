@@ -1,12 +1,14 @@
-"""Users' tables, in and out. Arrow and narwhals load only when a dataframe or a file is met."""
+"""Users' tables, in and out. Arrow and narwhals load only when their tables, or files, are met."""
 
 from fedshrink.tables._export import write_table
-from fedshrink.tables._inputs import LabelledRecords, read_records
-from fedshrink.tables._labels import Labels, Names, column_names, per_column
-from fedshrink.tables._summaries import Summaries, as_summaries, gather, noise_evidence, summarize
+from fedshrink.tables._gathering import as_summaries, gather
+from fedshrink.tables._labels import Labels, Names, column_names
+from fedshrink.tables._matching import per_column
+from fedshrink.tables._reading import read_rows
+from fedshrink.tables._row_summaries import noise_evidence
+from fedshrink.tables._summaries import Summaries, summarize
 
 __all__ = [
-    "LabelledRecords",
     "Labels",
     "Names",
     "Summaries",
@@ -15,7 +17,7 @@ __all__ = [
     "gather",
     "noise_evidence",
     "per_column",
-    "read_records",
+    "read_rows",
     "summarize",
     "write_table",
 ]

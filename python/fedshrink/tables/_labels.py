@@ -7,12 +7,9 @@ from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from fedshrink._base import checks
-from fedshrink._base.arrays import Floats, Integers
+from fedshrink._base.arrays import Integers
 from fedshrink._base.text import listing
-from fedshrink.summaries import LARGEST
 
 Names = Sequence[str] | str | None
 
@@ -30,34 +27,55 @@ class Labels:
     """The ids of groups and the names of columns.
 
     Attributes:
-        groups: A distinct id for each group.
+        keys: Each group's id, under "group", or its ids in each of several columns.
         left_out: The table's columns that are not estimated.
         library: The package whose kind of table the caller gave, and gets back.
+        numbered: Whether the caller gave no ids, so that these are made up.
+        notes: What the user should know of how the data were read.
     """
 
-    groups: Column
+    keys: Mapping[str, Column]
     columns: tuple[str, ...]
     left_out: tuple[str, ...] = ()
     library: str = "pyarrow"
+    numbered: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(next(iter(self.keys.values())))
 
     def take(self, rows: Integers) -> Self:
         """The labels of some groups."""
-        return replace(self, groups=self.groups.take(rows))
+        return replace(self, keys={name: ids.take(rows) for name, ids in self.keys.items()})
 
     def ids(self) -> list[Any]:
-        """Each group's id, as a Python object."""
-        return list(self.groups.tolist())
+        """Each group's id as a Python object, or a tuple of them if there are several keys."""
+        listed = [ids.tolist() for ids in self.keys.values()]
+        return list(zip(*listed, strict=True)) if len(listed) > 1 else list(listed[0])
 
     @cached_property
     def clients(self) -> list[str]:
-        """Each group's id as text, which is its name in a round."""
-        return list(map(str, self.ids()))
+        """Each group's id as text, which is its name in a round. Several keys are joined by slashes."""
+        names = list(map(str if len(self.keys) == 1 else _joined, self.ids()))
+        if len(set(names)) < len(names):
+            ((name, _),) = Counter(names).most_common(1)
+            raise ValueError(f"two clients are both named {name!r}; ids must differ as text")
+        return names
+
+    def place(self, group: int | np.integer, column: int | np.integer) -> str:
+        """Words for where a cell is."""
+        (name,) = self.take(np.array([group])).ids()
+        return ("" if name == "" else f"for group {name!r:.60} ") + f"in column {self.columns[column]!r:.60}"
 
     def frame(self, columns: Mapping[str, Any]) -> Any:
         """A table of the caller's own kind, in which NaN is missing."""
-        from fedshrink.tables._frames import make_frame
+        from fedshrink.tables._arrow import make_frame
 
         return make_frame(columns, self.library)
+
+
+def _joined(parts: tuple[Any, ...]) -> str:
+    return "/".join(str(part).replace("\\", "\\\\").replace("/", "\\/") for part in parts)
 
 
 def text_column(names: Sequence[str]) -> Column:
@@ -76,12 +94,3 @@ def column_names(names: Names, count: int | None = None) -> tuple[str, ...]:
     if count is not None and len(listed) != count:
         raise ValueError(f"the data has {count} columns, but {len(listed)} are expected: {listing(listed)}")
     return listed
-
-
-def per_column(
-    name: str, values: ArrayLike, columns: Sequence[str], least: float = 0.0, most: float = LARGEST**2
-) -> Floats:
-    """The argument `name` as a number for each of `columns`, from `least` to `most`."""
-    array = checks.one_or_each(name, values, len(columns))
-    checks.require(name, array, (least <= array) & (array <= most), f"from {least:g} to {most:g}")
-    return np.broadcast_to(array, (len(columns),)).copy()
