@@ -15,7 +15,7 @@ _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 @dataclass(frozen=True)
 class Bits:
-    """Each user sends at most this many bits: k in the lecture. This is no promise of privacy.
+    """Each user sends a message of this fixed length in bits: k in the lecture. It promises no privacy.
 
     Args:
         bits: The whole number of bits, from 1 to 2**31.

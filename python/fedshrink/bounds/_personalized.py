@@ -166,8 +166,8 @@ def personalized_regret(
 ) -> Bound:
     """The van Trees bound: d R0 m / (1 + (m - 1)(1 - 4**(-bits / d)) + kappa v / D**2).
 
-    It holds for one round of messages whose length, entropy, prefix-free mean length or mutual information
-    is at most `bits`, at every mean in the ball.
+    It holds for one round of messages whose fixed length, entropy, prefix-free mean length or mutual
+    information is at most `bits`, at every mean in the ball. Where lengths vary up to L bits, pass L + 1.
 
     Args:
         users: The number of users, m.

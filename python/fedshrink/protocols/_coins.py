@@ -27,6 +27,15 @@ class Coins:
         """Strictly between 0 and 1."""
         return np.asarray(((self.words(np.uint64, *shape) >> 12) + 0.5) * 2.0**-52)
 
+    def log_uniform(self, *shape: int) -> Floats:
+        """The logarithm of a uniform draw, with no least value, and as precise in the tail as elsewhere."""
+        words = self.words(np.uint64, *shape)
+        logs = np.log((words + 0.5) * 2.0**-64)
+        # A small word has few digits. Given that it is small, it is a new uniform draw scaled down.
+        if (small := np.flatnonzero(words < 2**56)).size:
+            logs.ravel()[small] = self.log_uniform(len(small)) - math.log(256)
+        return np.asarray(logs)
+
     def chance(self, probability: float, *shape: int) -> Flags:
         """True with at least this probability, and under 2**-61 more: ask for the chance of a lie."""
         whole, fraction = divmod(256 * probability, 1)

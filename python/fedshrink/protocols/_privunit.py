@@ -17,6 +17,14 @@ from fedshrink.protocols._signs import OnGaussians
 
 # Reports lie on this grid, so that the low bits of a float cannot betray the input.
 _STEP = 1 / 512
+# This share of exp(epsilon) - 1 is left unspent. It covers rounding, which moves a report's chance by about
+# 1e-13 of itself for each of up to 2**24 coordinates.
+_MARGIN = 2.0**-16
+
+
+def _normal_above(cut: float, coins: Coins, *shape: int) -> Floats:
+    """Standard normals, given that they pass `cut`. No value is too large to be drawn."""
+    return np.asarray(-special.ndtri_exp(special.log_ndtr(-cut) + coins.log_uniform(*shape)))
 
 
 @functools.lru_cache
@@ -34,7 +42,8 @@ def _lost_share(dim: int, length: float, clip: float) -> float:
 class PrivUnitG(OnGaussians):
     """A normal vector, exp(epsilon) times likelier where it leans far towards the user's own.
 
-    It estimates a Gaussian mean. A report takes 16 bits a coordinate.
+    It estimates a Gaussian mean. A report takes 16 bits a coordinate. As sent, it is (epsilon, delta)-private
+    with delta under 1e-12, at every epsilon.
 
     Args:
         dim: The number of coordinates, from 1 to 2**24.
@@ -66,8 +75,19 @@ class PrivUnitG(OnGaussians):
 
     @property
     def _threshold(self) -> float:
-        """G: the threshold, which is also the report's mean length along the user's direction."""
+        """G: how far a report must lean along the user's direction to be favoured."""
         return math.sqrt(self.constraint.gaussian_fisher)
+
+    @property
+    def _odds(self) -> float:
+        """The odds that a report is drawn past the threshold, against its being plain noise."""
+        return math.expm1(self.epsilon or 0.0) * (1 - _MARGIN) * float(special.ndtr(-self._threshold))
+
+    @functools.cached_property
+    def _lean(self) -> float:
+        """A report's mean length along the user's direction. Without the margin it would be G."""
+        mean_past = math.sqrt(2 / math.pi) / float(special.erfcx(self._threshold / math.sqrt(2)))
+        return self._odds / (1 + self._odds) * mean_past
 
     def _encode(self, values: NDArray[Any], ids: Integers, coins: Coins) -> Reports:
         count, largest = len(values), np.abs(values, dtype=np.float64).max(1, keepdims=True)
@@ -80,20 +100,20 @@ class PrivUnitG(OnGaussians):
         )
         direction = scaled * np.where(kept, 1.0, -1.0) / length
 
-        below, above = special.ndtr([self._threshold, -self._threshold])
-        short = coins.chance(below / (below + math.exp(self.epsilon or 0.0) * above), count, 1)
-        along = np.where(short, 1.0, -1.0) * special.ndtri(
-            coins.uniform(count, 1) * np.where(short, below, above)
-        )
-        vectors = special.ndtri(coins.uniform(count, self.dim))
-        vectors += (along - np.einsum("ij,ij->i", vectors, direction)[:, None]) * direction
-        return np.asarray(np.rint(vectors / _STEP).astype("<i2").view(np.uint8))
+        vectors = _normal_above(0.0, coins, count, self.dim)
+        vectors *= np.where(coins.chance(0.5, count, self.dim), 1.0, -1.0)
+        # Plain noise owes nothing to the input, and can be any report. That is what hides the others.
+        plain = coins.chance(1 / (1 + self._odds), count)
+        move = _normal_above(self._threshold, coins, count) - np.einsum("ij,ij->i", vectors, direction)
+        vectors += np.where(plain, 0.0, move)[:, None] * direction
+        # The grid ends 32 standard deviations past the largest threshold.
+        return np.asarray(np.clip(np.rint(vectors / _STEP), -32767, 32767).astype("<i2").view(np.uint8))
 
     def _tally(self, reports: Reports, ids: Integers) -> Integers:
         return np.asarray(np.ascontiguousarray(reports).view("<i2").sum(0, dtype=np.int64))
 
     def _estimate(self, tally: Floats, users: int) -> Floats:
-        return tally * (_STEP * (self.clip or 0.0) / (users * self._threshold))
+        return tally * (_STEP * (self.clip or 0.0) / (users * self._lean))
 
     def _project(self, estimate: Floats) -> Floats:
         return np.clip(estimate, -self.radius, self.radius)
@@ -101,7 +121,9 @@ class PrivUnitG(OnGaussians):
     def _risk_at(self, users: int, length: float) -> float:
         clip = self.clip or 0.0
         lost = _lost_share(self.dim, length / self._std, clip / self._std)
-        mean_square = clip**2 * (self.dim * (1 + _STEP**2 / 12) / self._threshold**2 + 1)
+        mean_square = (
+            clip**2 * (self.dim * (1 + _STEP**2 / 12) + self._threshold * self._lean) / self._lean**2
+        )
         return (mean_square - ((1 - lost) * length) ** 2) / users + (lost * length) ** 2
 
     def _risk(self, users: int, truth: Floats) -> float:
