@@ -63,6 +63,28 @@ def test_a_short_message_ends_within_a_byte_of_the_long_rate(method):
     assert 0 < (sum(map(len, short)) - len(long)) / len(data) < 0.7
 
 
+@pytest.mark.parametrize(
+    ("method", "dim", "bits"),
+    [
+        *(
+            (method, *case)
+            for method in METHODS
+            for case in [(8, 1), (1, 3), (1, 13), (2, 4), (64, 0.1), (64, 2)]
+        ),
+        *[("folded", 1000, 0.02), ("folded", 100_000, 0.01), ("paper", 8, 1), ("paper", 64, 0.25)],
+    ],
+)
+def test_expected_bits_is_what_short_messages_and_tiny_budgets_spend(method, dim, bits):
+    channel = fs.Channel.for_bits(dim, bits, seed=5, method=method, framed=False)
+    rows = 500 if method == "paper" else min(4_000_000 // dim, 5000)
+    spent = 8 * np.mean([*map(len, channel.encode_batch(np.random.default_rng(4).normal(size=(rows, dim))))])
+    assert dim * expected_bits(dim, channel.noise_std**-2, method=method) == pytest.approx(spent, rel=0.04)
+
+
+def test_without_a_signal_a_message_still_takes_a_byte():
+    assert expected_bits(4, 0) == 2
+
+
 def test_folding_is_not_used_where_it_would_cost_more():
     for dim, snr in [(4, 100.0), (64, 0.2)]:
         assert expected_bits(dim, snr) == expected_bits(dim, snr, method="layered")

@@ -28,8 +28,10 @@ def _checked_method_block_dim(method: Method, block: int | None, dim: int) -> tu
 def expected_bits(dim: int, snr: float, *, method: Method = "folded", block: int | None = None) -> float:
     """The mean payload bits a coordinate, for normal x with `snr` = (signal_std / noise_std)**2.
 
-    The mutual information is 0.5 log2(1 + snr). A payload of under a byte is counted before it is
-    rounded up to one. For the paper method it is good to a third of a bit a block.
+    The mutual information is 0.5 log2(1 + snr). A payload is whole bytes, and at least one. Short messages
+    and weak signals have no accurate formula, so they are measured on seeded vectors. That takes up to 0.2 s,
+    or seconds for the paper method's largest blocks. The result is good to a few percent, or for the paper
+    method to a third of a bit a block.
 
     Args:
         dim: The length of a vector, from 1 to 2**31.
@@ -43,9 +45,22 @@ def expected_bits(dim: int, snr: float, *, method: Method = "folded", block: int
     >>> round(expected_bits(dim=10_000, snr=15.0), 2)
     2.35
     """
-    return _core.expected_bits(
-        *_checked_method_block_dim(method, block, dim), checks.number("snr", snr, 0, 2.0**84)
-    )
+    _, block, dim = _checked_method_block_dim(method, block, dim)
+    bits = _core.expected_bits(method, block, dim, snr := checks.number("snr", snr, 0, 2.0**84))
+    # The formula takes the rounding to bytes at its mean. A few coordinates vary too little for that.
+    if snr >= 0.05 and bits * dim >= (16 if dim >= 8 else 40):
+        return bits
+    return _measured_bits(dim, snr, method, block)
+
+
+@functools.lru_cache(maxsize=1024)
+def _measured_bits(dim: int, snr: float, method: Method, block: int | None) -> float:
+    # A weak signal spends most of its bits on rare coordinates. The paper method is slow, and has none.
+    coordinates = 2**13 if method == "paper" else int(2**15 / max(min(snr, 1) ** 0.5, 2**-7))
+    length = min(dim, coordinates)
+    x = np.random.default_rng(0).normal(0, snr**0.5, (min(coordinates // length, 2**13), length))
+    channel = Channel(length, 1.0, snr**0.5, seed=0, method=method, block=block, framed=False)
+    return 8 * sum(map(len, channel.encode_batch(x))) / x.size
 
 
 class Channel:
@@ -120,7 +135,9 @@ class Channel:
     ) -> Self:
         """The channel whose payloads average `bits` a coordinate, for x ~ N(center, signal_std**2).
 
-        Every coordinate gets the same share, so `noise_std` is proportional to `signal_std`.
+        Every coordinate gets the same share, so `noise_std` is proportional to `signal_std`. The noise comes
+        from a formula that never changes, as stored messages depend on it. A message of under 3 bytes, or a
+        budget of under 0.1 bit, can spend more than `bits`: `expected_bits` says how much.
 
         Args:
             bits: The mean payload bits a coordinate. A frame's five bytes come on top.

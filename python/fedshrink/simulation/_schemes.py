@@ -47,7 +47,7 @@ class Scheme(ABC):
         """The expected payload bits for each of the `dim` coordinates."""
         snr = self.setting.signal_var / self.channel_var
         sent = self.coordinates * expected_bits(self.coordinates, snr, method=self.method, block=self.block)
-        return max(sent, 8) / self.setting.dim
+        return sent / self.setting.dim
 
     @property
     @abstractmethod

@@ -14,7 +14,8 @@ const LOG_SNR: (f64, f64) = (-12.0, 72.0);
 /// The mean payload bits a coordinate for normal `x`, when the signal's variance is `snr` times
 /// the noise's.
 ///
-/// Every payload takes a whole byte, so one of under a byte is counted before it is rounded up.
+/// This is the formula that [`snr_for_bits`] inverts, so it never changes. It is too low for a payload of
+/// under three bytes, and for `snr` under 0.05. Python's `expected_bits` measures those.
 ///
 /// # Errors
 /// If `dim` or the block is out of range.
