@@ -1,5 +1,7 @@
 import json
 import multiprocessing
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -62,3 +64,34 @@ def test_a_lost_worker_changes_nothing(cluster):
     killer.join()
     assert killed[0]
     assert shared == fs.simulate(**SIZES, trials=1500)
+
+
+@pytest.mark.parametrize(
+    ("lose", "words"),
+    [
+        (lambda cluster: cluster.sync(cluster.scheduler.close), "closed before the trials were done"),
+        (lambda cluster: cluster.scale(0), "the last worker left"),
+    ],
+    ids=["scheduler", "worker"],
+)
+def test_the_command_says_in_one_line_that_its_cluster_is_gone(lose, words):
+    with LocalCluster(
+        host="127.0.0.1",
+        protocol="tcp",
+        processes=False,
+        n_workers=1,
+        threads_per_worker=1,
+        dashboard_address="127.0.0.1:0",
+    ) as cluster:
+        arguments = f"{COMMAND} --trials 1000000 --scheduler {cluster.scheduler_address}".split()
+        with subprocess.Popen([sys.executable, "-m", "fedshrink", *arguments], stderr=subprocess.PIPE) as run:
+            try:
+                deadline = time.monotonic() + 60
+                while cluster.scheduler.n_tasks < 2 and time.monotonic() < deadline:
+                    time.sleep(0.05)
+                lose(cluster)
+                lines = run.communicate(timeout=60)[1].decode().splitlines()
+            finally:
+                run.kill()
+    assert (run.returncode, len(lines)) == (1, 1), lines
+    assert words in lines[0]

@@ -18,14 +18,10 @@ from fedshrink.cli._write import check_outputs, report
 @contextmanager
 def _executor(options: Namespace) -> Iterator[Executor | None]:
     if options.scheduler is not None:
-        try:
-            from distributed import Client
-        except ImportError:
-            raise ImportError("--scheduler needs Dask: install fedshrink's 'dask' extra") from None
-        with Client(options.scheduler, timeout=10) as client:  # type: ignore[no-untyped-call]
-            # Without a worker, the trials would wait for ever.
-            client.wait_for_workers(1, timeout=60)
-            yield client.get_executor(pure=False)
+        from fedshrink.cli._dask import cluster
+
+        with cluster(options.scheduler) as executor:
+            yield executor
     elif checks.integer("--workers", options.workers, most=1024) > 1:
         ignore_ctrl_c = signal.SIGINT, signal.SIG_IGN
         context = multiprocessing.get_context("spawn")
