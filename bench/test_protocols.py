@@ -70,3 +70,10 @@ def test_mechanism(timed, mechanism, library):
         LIBRARIES[library](mechanism),
         note=lambda law: f"squared error {np.square(law - 1 / DIM).sum():.4f}",
     )
+
+
+@pytest.mark.parametrize("bits", [1, 3, 4, 8, 13])
+def test_many_symbols(timed, bits):
+    protocol = fs.protocols.AffinePartition(10_000, bits=bits)
+    symbols = np.random.default_rng(1).integers(protocol.dim, size=USERS)
+    timed("10,000 symbols", f"{bits} bits", lambda: protocol.estimate(protocol.encode(symbols)))

@@ -140,7 +140,7 @@ class Lucky(Coins):
     [
         *(kind(4, 1.0) for kind in (p.SubsetSelection, p.UnaryEncoding, p.RandomizedResponse)),
         *(kind(4, 1.0) for kind in (p.HashedResponse, p.RandomPartition, p.BlockHadamard)),
-        *(kind(4, 1.0) for kind in (p.PublicCoinTester, p.PrivateCoinTester)),
+        *(kind(4, 1.0) for kind in (p.AffinePartition, p.PublicCoinTester, p.PrivateCoinTester)),
         *(kind(1, 1.0) for kind in (p.CoordinateSampling, p.GaussianSigns)),
         p.SequentialSigns(1, 1.0, first_users=100),
     ],

@@ -10,7 +10,7 @@ from fedshrink import Bits, LocalPrivacy, bounds
 from fedshrink import protocols as p
 from fedshrink.bounds import ProtocolClass
 from fedshrink.simulation import simulate_risk
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 LAW = np.array([0.4, 0.0, 0.2, 0.1, 0.05, 0.25])
 LAWS, TEST = p.Distribution(6), p.Uniformity(6, 0.2)
@@ -23,6 +23,8 @@ CASES = [
     (p.HashedResponse(6, bits=2), LAWS, LAW),
     (p.RandomPartition(6, 1.0), LAWS, LAW),
     (p.RandomPartition(6, bits=2), LAWS, LAW),
+    (p.AffinePartition(6, 1.0), LAWS, LAW),
+    (p.AffinePartition(6, bits=1), LAWS, LAW),
     (p.BlockHadamard(6, 1.0), LAWS, LAW),
     (p.BlockHadamard(6, 2.5), LAWS, LAW),
     (p.BlockHadamard(6, bits=1), LAWS, LAW),
@@ -150,6 +152,68 @@ def test_private_coins_come_from_the_operating_system(protocol, problem, truth, 
     np.testing.assert_array_equal(*repeats)
 
 
+@cases()
+def test_a_lost_report_is_harmless_or_refused(protocol, problem, truth):
+    rng = np.random.default_rng(1)
+    reports = protocol.encode(problem.draw(np.array(truth), 60_001, rng), rng=rng)
+    np.testing.assert_equal(
+        protocol.estimate(protocol.unpack(protocol.pack(reports), 60_001)), protocol.estimate(reports)
+    )
+    right = protocol.estimate(reports[1:], users=range(1, 60_001))
+    for arrived in (reports[1:], [bytes(row) for row in reports[1:]]):
+        if protocol._needs_ids:
+            with pytest.raises(ValueError, match="pass users=ids"):
+                protocol.estimate(arrived)
+        else:
+            np.testing.assert_equal(protocol.estimate(arrived), right)
+
+
+def test_reports_that_moved_or_have_other_senders_need_their_ids():
+    protocol, symbols = p.HashedResponse(20, bits=2), np.arange(500) % 20
+    moved = protocol.encode(symbols)
+    np.random.default_rng(1).shuffle(moved)
+    for reports in (moved, protocol.encode(symbols, users=range(7, 507))):
+        with pytest.raises(ValueError, match="pass users=ids"):
+            protocol.estimate(reports)
+
+
+@pytest.mark.parametrize("users", [30, 3000])
+@pytest.mark.parametrize(("dim", "bits"), [(2, 1), (24, 1), (29, 3), (90, 4), (8, 9)])
+def test_an_affine_tally_counts_the_symbols_that_would_send_each_report(dim, bits, users):
+    protocol, ids = p.AffinePartition(dim, bits=bits, seed=3), 5 * np.arange(users)
+    reports = protocol.encode(np.random.default_rng(1).integers(dim, size=users), ids)
+    counts = [(protocol.encode(np.full(users, symbol), ids) == reports).sum() for symbol in range(dim)]
+    np.testing.assert_array_equal(protocol._tally(reports, ids), counts)
+
+
+@pytest.mark.parametrize("limit", [{"bits": 1}, {"bits": 6}, {"epsilon": 1.0}])
+def test_an_affine_partition_has_the_risk_of_a_random_one(limit):
+    for dim, share in [(1009, 1e-12), (524, 0.01), (10_000, 1e-4)]:
+        assert p.AffinePartition(dim, **limit).worst_risk(99) == pytest.approx(
+            p.RandomPartition(dim, **limit).worst_risk(99), rel=share
+        )
+
+
+@pytest.mark.parametrize("limit", [{"bits": 1}, {"bits": 2}, {"bits": 3}, {"epsilon": 1.0}, {"epsilon": 3.0}])
+@pytest.mark.parametrize("dim", [2, 7, 16, 21, 45])
+def test_block_hadamard_s_worst_risk_is_the_largest_of_its_exact_risks(dim, limit):
+    protocol = p.BlockHadamard(dim, **limit)
+    last = np.arange(dim) >= (dim - 1) // protocol.groups * protocol.groups
+    weights = [np.where(last, share, 1 - share) for share in special.expit(np.linspace(-12, 12, 97))]
+    for users in (protocol.groups, protocol.groups + 3, 3 * protocol.groups - 1):
+        found = max(protocol.risk(users, each / each.sum()) for each in weights)
+        assert found * (1 - 1e-12) <= protocol.worst_risk(users) <= found * 1.005
+
+
+def test_planning_for_many_symbols_lists_none_of_them():
+    tracemalloc.start()
+    needed = p.users_needed(p.Distribution(2**24), LocalPrivacy(1), 0.01)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert needed.enough == pytest.approx(2**24 * 4 * math.e / math.expm1(1) ** 2 / 0.01, rel=1e-3)
+    assert peak < 2**24
+
+
 def test_users_may_report_alone():
     protocol, symbols = p.RandomPartition(20, bits=2, seed=9), np.arange(50) % 20
     alone = [protocol.encode(symbol, users=[user])[0] for user, symbol in enumerate(symbols)]
@@ -216,6 +280,7 @@ def test_users_needed_is_the_first_number_that_reaches_the_risk():
     [
         (p.Distribution(256), LocalPrivacy(9), 4, p.RandomizedResponse),
         (p.Distribution(256), Bits(4), 4, p.RandomPartition),
+        (p.Distribution(10_000), Bits(4), 4, p.AffinePartition),
         (p.Distribution(256), Bits(4), 1, p.BlockHadamard),
         (p.Distribution(256), Bits(8), 1, p.PlainSymbol),
         (p.Gaussian(256, 0.2), LocalPrivacy(12), 4, p.PrivUnitG),
@@ -256,7 +321,7 @@ SUBSETS = p.SubsetSelection(6, 1.0)
         (lambda: p.PlainSymbol(6, bits=2), "at least 3"),
         (lambda: p.CoordinateSampling(1, 1.0).encode([0, 2]), "0 or 1"),
         (lambda: p.PrivUnitG(2, 1.0).encode([[0, math.inf]]), "finite"),
-        (lambda: p.BlockHadamard(6, bits=1).estimate([b"\x00"] * 3), "needs a user with each id"),
+        (lambda: p.BlockHadamard(6, bits=1).estimate([b"\x00"] * 3, range(3)), "needs a user with each id"),
         (lambda: p.best_protocol("laws", Bits(1), 9), "must be a Problem"),
         (lambda: simulate_risk(LAWS, Bits(1), 9, protocol=SUBSETS), "is not for"),
         (

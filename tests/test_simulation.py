@@ -1,7 +1,11 @@
+import re
+import time
+
 import fedshrink as fs
 import numpy as np
 import pytest
 from fedshrink.simulation import Setting, plan_bits, plan_scheme, sweep, sweep_table
+from fedshrink.simulation._trials import Experiment, run_trials
 
 HEADLINE = Setting(users=1000, samples=10, dim=64)
 
@@ -72,3 +76,21 @@ def test_the_planner_answers_both_ways(scheme, bits):
 def test_bad_input(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+@pytest.mark.slow
+def test_progress_shows_during_a_long_trial(capsys):
+    shown = []
+
+    def ticked():
+        return re.search(r"0/2 \[00:0[1-9]", "".join(shown))
+
+    def trial(rng):
+        deadline = time.monotonic() + 20
+        while not ticked() and time.monotonic() < deadline:
+            time.sleep(0.05)
+            shown.append(capsys.readouterr().err)
+        return [0.0]
+
+    run_trials([Experiment(trial, 1.0)], 2, 0, None, progress=True)
+    assert ticked()

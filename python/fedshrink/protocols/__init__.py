@@ -4,6 +4,7 @@ Every one is a `Protocol`. `best_protocol` picks one for a `Problem`.
 An argument of the wrong type raises TypeError.
 """
 
+from fedshrink.protocols._affine import AffinePartition
 from fedshrink.protocols._cells import PublicCoins
 from fedshrink.protocols._choosing import UsersNeeded, best_protocol, users_needed
 from fedshrink.protocols._coordinates import CoordinateSampling
@@ -24,6 +25,7 @@ from fedshrink.protocols._testers import PrivateCoinTester, PublicCoinTester, Ve
 
 __all__ = [
     "MAX_USERS",
+    "AffinePartition",
     "Bernoulli",
     "BlockHadamard",
     "CoordinateSampling",

@@ -123,3 +123,9 @@ class SendsCell(OnSymbols):
 def cell_starts(dim: int, cells: int) -> Integers:
     """The first rank of each near-equal cell, and then `dim`. Rank r is in cell r * cells // dim."""
     return -(-np.arange(cells + 1) * dim // cells)
+
+
+def shared_cell_chance(dim: int, cells: int) -> float:
+    """The chance that two distinct random ranks lie in one of those cells."""
+    size, larger = divmod(dim, cells)
+    return size * (cells * (size - 1) + 2 * larger) / (dim * (dim - 1))

@@ -61,6 +61,10 @@ class SendsAnswers(OnVectors):
         return self.coordinates or 0
 
     @property
+    def _needs_ids(self) -> bool:  # type: ignore[override]
+        return self.report_bits < self.dim
+
+    @property
     def _work_per_user(self) -> int:
         return self.report_bits
 
@@ -114,10 +118,6 @@ class CoordinateSampling(SendsAnswers):
         ValueError: If an argument is outside its range.
         TypeError: Unless exactly one of `epsilon` and `bits` is given.
     """
-
-    @property
-    def _needs_ids(self) -> bool:  # type: ignore[override]
-        return self.report_bits < self.dim
 
     def _require_entries(self, rows: NDArray[Any]) -> None:
         if rows.dtype != bool:

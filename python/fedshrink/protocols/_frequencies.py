@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fedshrink._base import checks
 from fedshrink._base.arrays import Flags, Floats, Integers
 from fedshrink._base.mixing import Words
-from fedshrink.protocols._cells import OnSymbols, PublicCoins, SendsCell, cell_starts
+from fedshrink.protocols._cells import OnSymbols, PublicCoins, SendsCell, cell_starts, shared_cell_chance
 from fedshrink.protocols._coins import Coins
 from fedshrink.protocols._protocol import Reports, pack_bits, unpack_bits
 
@@ -147,7 +147,7 @@ class UnaryEncoding(_SendsMask):
         return pack_bits(mask)
 
 
-class _SupportsCell(SendsCell, Supporting):
+class SupportsCell(SendsCell, Supporting):
     @property
     @abstractmethod
     def _collision(self) -> float:
@@ -159,7 +159,7 @@ class _SupportsCell(SendsCell, Supporting):
         return truthful * self._collision + (1 - truthful) / self.cells, truthful * (1 - self._collision)
 
 
-class _OwnCell(_SupportsCell):
+class _OwnCell(SupportsCell):
     _needs_ids, _collision, _work_per_user = False, 0.0, 1
 
     @property
@@ -209,8 +209,10 @@ class PlainSymbol(_OwnCell):
         checks.integer("bits", self.bits, self.report_bits)
 
 
-class HashedResponse(_SupportsCell, PublicCoins):
+class HashedResponse(SupportsCell, PublicCoins):
     """The symbol's cell under a shared hash, then randomized response. Its reports take a few bits.
+
+    The server's time is in proportion to users times symbols: for many symbols, use `AffinePartition`.
 
     Args:
         dim: The number of symbols, from 2 to 2**24.
@@ -247,10 +249,11 @@ class HashedResponse(_SupportsCell, PublicCoins):
         )
 
 
-class RandomPartition(_SupportsCell, PublicCoins):
+class RandomPartition(SupportsCell, PublicCoins):
     """The symbol's cell in a shared partition into near-equal cells, a new one for each user.
 
-    It has the least risk of these under a limit on bits.
+    It has the least risk of these under a limit on bits. Both steps take a time in proportion to users times
+    symbols: for many symbols, use `AffinePartition`.
 
     Args:
         dim: The number of symbols, from 2 to 2**24.
@@ -273,8 +276,7 @@ class RandomPartition(_SupportsCell, PublicCoins):
 
     @property
     def _collision(self) -> float:
-        size, larger = divmod(self.dim, self.cells)
-        return size * (self.cells * (size - 1) + 2 * larger) / (self.dim * (self.dim - 1))
+        return shared_cell_chance(self.dim, self.cells)
 
     def _cell_of(self, symbols: Integers, ids: Integers) -> NDArray[np.integer]:
         ranks = np.count_nonzero(

@@ -18,6 +18,16 @@ def _transform(blocks: Floats) -> Floats:
     return blocks
 
 
+def _squared_row_sums(rows: int, columns: int) -> int:
+    """The sum of the squared row sums of the top left corner of a Hadamard matrix."""
+    total = columns**2 if rows else 0
+    # A row whose lowest set bit is `half` cancels over each whole period of twice that many columns.
+    for half in (1 << bit for bit in range(rows.bit_length())):
+        left = columns % (2 * half)
+        total += (rows - 1 + half) // (2 * half) * min(left, 2 * half - left) ** 2
+    return total
+
+
 class InGroups(SendsCell):
     """Users take `groups` groups in rotation. All of one group cut the symbols into the same cells."""
 
@@ -85,11 +95,12 @@ class BlockHadamard(SendsHadamardSign):
         TypeError: Unless exactly one of `epsilon` and `bits` is given.
     """
 
+    def _lacking(self, group: int) -> ValueError:
+        return ValueError(f"{self!r} needs a user with each id modulo {self.groups}, and lacks {group}")
+
     def _need_users(self, counts: Integers | Floats) -> None:
         if not counts.all():
-            raise ValueError(
-                f"{self!r} needs a user with each id modulo {self.groups}, and lacks {np.argmin(counts)}"
-            )
+            raise self._lacking(int(np.argmin(counts)))
 
     def _estimate(self, tally: Floats, users: int) -> Floats:
         self._need_users(counts := tally.sum(1))
@@ -103,14 +114,28 @@ class BlockHadamard(SendsHadamardSign):
         variances = (1 / counts) @ (plus + minus - (plus - minus) ** 2)
         return float(variances @ sizes) / (self.groups * self._keep_chance(self.cells)) ** 2
 
+    def _block_risk(self, users: int, size: int, mass: float) -> float:
+        """The risk in one block of `size` symbols that share `mass` evenly, without listing the groups."""
+        (rounds, extra), truthful = divmod(users, self.groups), self._keep_chance(self.cells)
+        sent = truthful * mass + 2 * (1 - truthful) / self.cells
+
+        def variances(rows: int) -> float:
+            return rows * sent - (truthful * mass / size) ** 2 * _squared_row_sums(rows, size)
+
+        total = variances(extra) / (rounds + 1) + (variances(self.groups) - variances(extra)) / rounds
+        return size * total / (self.groups * truthful) ** 2
+
     def _worst_risk(self, users: int) -> float:
         """Among laws that are uniform within blocks, the risk is a parabola in a short last block's mass."""
-        full = np.arange(self.dim) < self.dim // self.groups * self.groups
-        if full.all() or not full.any():
-            return self._risk(users, np.full(self.dim, 1 / self.dim))
+        if users < self.groups:
+            raise self._lacking(users)
+        full, rest = divmod(self.dim, self.groups)
+        if not full or not rest:
+            return (full or 1) * self._block_risk(users, rest or self.groups, 1 / (full or 1))
 
         def at(mass: float) -> float:
-            return self._risk(users, np.where(full, (1 - mass) / full.sum(), mass / (~full).sum()))
+            in_full = self._block_risk(users, self.groups, (1 - mass) / full)
+            return full * in_full + self._block_risk(users, rest, mass)
 
         low, middle, high = map(at, (0.0, 0.5, 1.0))
         bend = low - 2 * middle + high

@@ -13,6 +13,7 @@ from fedshrink._base import checks
 from fedshrink._base.arrays import Floats
 from fedshrink.bounds import Bound, ProtocolClass, Rate
 from fedshrink.constraints import Bits, Constraint
+from fedshrink.protocols._affine import AffinePartition
 from fedshrink.protocols._cells import OnSymbols
 from fedshrink.protocols._coordinates import CoordinateSampling
 from fedshrink.protocols._frequencies import (
@@ -27,6 +28,9 @@ from fedshrink.protocols._privunit import PrivUnitG
 from fedshrink.protocols._protocol import Protocol
 from fedshrink.protocols._signs import GaussianSigns, OnGaussians, SequentialSigns
 from fedshrink.protocols._testers import PrivateCoinTester, PublicCoinTester, Tester
+
+# Past this, a public coin for each user and symbol takes seconds, and saves little risk.
+_FEW_SYMBOLS = 512
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,17 @@ class Problem(ABC):
 
     @abstractmethod
     def _solved_by(self, protocol: Protocol) -> bool: ...
+
+    def accepts(self, protocol: Protocol) -> bool:
+        """Whether a protocol is one for this problem.
+
+        Args:
+            protocol: Any protocol.
+
+        Returns:
+            True if it takes this problem's data, of the same `dim`, and answers its question.
+        """
+        return protocol.dim == self.dim and self._solved_by(protocol)
 
     def planned_risk(self, protocol: Protocol, users: int) -> float:
         """The risk by which `best_protocol` ranks a protocol.
@@ -234,7 +249,8 @@ class Distribution(Problem):
         return isinstance(protocol, OnSymbols) and not isinstance(protocol, Tester)
 
     def _protocols(self, constraint: Constraint) -> Iterator[Protocol]:
-        kinds: list[type[Protocol]] = [BlockHadamard, RandomPartition, HashedResponse]
+        kinds: list[type[Protocol]] = [BlockHadamard]
+        kinds += [RandomPartition, HashedResponse] if self.dim <= _FEW_SYMBOLS else [AffinePartition]
         if not isinstance(constraint, Bits):
             kinds = [RandomizedResponse, *kinds, SubsetSelection]
         elif (self.dim - 1).bit_length() <= constraint.bits:

@@ -1,5 +1,6 @@
 """The interface that every protocol has."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, fields
@@ -32,13 +33,18 @@ def unpack_bits(reports: Reports, count: int) -> Reports:
     return np.unpackbits(reports, axis=-1, count=count, bitorder="little")
 
 
+def _fingerprint(reports: Reports) -> tuple[int, int]:
+    return len(reports), zlib.crc32(np.ascontiguousarray(reports).data)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Protocol(ABC):
     """A client step, `encode`, and a server step, `estimate`, under `epsilon` of local privacy or `bits`.
 
     A report is a row of `report_bytes` bytes, of which the lowest `report_bits` bits are used. Users have
-    ids, 0, 1, ... by default, which give each its public coins or its turn. Where users report in separate
-    calls, or some never do, pass their ids to both steps as `users`.
+    ids, 0, 1, ... by default, which give each its public coins or its turn. Where a report depends on its
+    sender, the server must pass the ids as `users`: one lost report would otherwise shift all the others.
+    They may be left out only for the very reports that this object encoded for users 0, 1, ... in one call.
 
     Args:
         dim: The number of symbols or coordinates, at most 2**24.
@@ -115,6 +121,16 @@ class Protocol(ABC):
         )
         for batch in self._batches(len(ids)):
             reports[batch] = self._encode(checked[batch], ids[batch], coins)
+        return self._noted(reports, ids)
+
+    @cached_property
+    def _whole_rounds(self) -> set[tuple[int, int]]:
+        """The count and checksum of each array of reports that was encoded here for users 0, 1, and so on."""
+        return set()
+
+    def _noted(self, reports: Reports, ids: Integers) -> Reports:
+        if self._needs_ids and np.array_equal(ids, np.arange(len(ids))):
+            self._whole_rounds.add(_fingerprint(reports))
         return reports
 
     def estimate(
@@ -133,10 +149,35 @@ class Protocol(ABC):
 
         Raises:
             ValueError: If there are too few reports, one is not a report that this protocol sends, or the
-                ids repeat or do not match them.
+                ids repeat, do not match them, or are needed and not given.
         """
         estimate = self._estimate(*self._tallied(reports, users))
         return self._project(estimate) if project else estimate
+
+    def project(self, estimate: Any) -> Any:
+        """The nearest possible value to an estimate, as `estimate` gives with `project=True`.
+
+        Args:
+            estimate: What `estimate` returned.
+
+        Returns:
+            A value of the same kind, whose error is no larger.
+        """
+        return self._project(estimate)
+
+    def checked_truth(self, truth: ArrayLike) -> Floats:
+        """A truth in the form that `estimate` aims at.
+
+        Args:
+            truth: The true law of the symbols, or the true mean of the rows.
+
+        Returns:
+            An array of `dim` probabilities or means.
+
+        Raises:
+            ValueError: If `truth` is not possible for this protocol.
+        """
+        return self._checked_truth(truth)
 
     def risk(self, users: int, truth: ArrayLike) -> float | None:
         """The exact risk of the unprojected estimate.
@@ -248,6 +289,12 @@ class Protocol(ABC):
     ) -> tuple[Reports, Integers]:
         if not len(rows := self._checked_reports(reports)):
             raise ValueError("there are no reports")
+        if users is None and self._needs_ids and _fingerprint(rows) not in self._whole_rounds:
+            raise ValueError(
+                f"a {type(self).__name__} report depends on who sent it, and these are not the reports of "
+                f"one call of this object's encode: pass users=ids, or users=range({len(rows)}) if none was "
+                "lost or moved"
+            )
         return rows, self._checked_ids(users, len(rows))
 
     def _tallied(self, reports: Reports | Iterable[bytes], users: ArrayLike | None) -> tuple[Floats, int]:

@@ -136,6 +136,7 @@ class SequentialSigns(SendsAnswers, OnGaussians):
     """
 
     protocol_class = ProtocolClass.SEQUENTIAL
+    _needs_ids = True
 
     _: KW_ONLY
     first_users: int | None = None
@@ -198,8 +199,8 @@ class SequentialSigns(SendsAnswers, OnGaussians):
 
         Args:
             reports: The array that `encode` returned, or each report as bytes.
-            users: The ids of those who sent them, all under `first_users`. By default they are 0, 1, and so
-                on.
+            users: The ids of those who sent them, all under `first_users`. They may be left out as for
+                `estimate`.
 
         Returns:
             Signs about the first stage's estimate of the mean.
@@ -246,7 +247,7 @@ class SequentialSigns(SendsAnswers, OnGaussians):
         reports[~first] = self._second_stage_from(reports[first], ids[first]).encode(
             rows[~first], ids[~first], rng=rng
         )
-        return reports
+        return self._noted(reports, ids)
 
     def estimate(
         self, reports: Reports | Iterable[bytes], users: ArrayLike | None = None, *, project: bool = False
@@ -263,7 +264,7 @@ class SequentialSigns(SendsAnswers, OnGaussians):
 
         Raises:
             ValueError: If under half of the first stage reported, a report is not one that this protocol
-                sends, or the ids repeat or do not match the reports.
+                sends, or the ids repeat, do not match the reports, or are needed and not given.
         """
         rows, ids = self._received(reports, users)
         first = self._in_first(ids)

@@ -118,7 +118,7 @@ def _trial(
         )
         return errors / 2, errors / 2
     guess = estimate(truth)
-    return float(np.square(guess - truth).sum()), float(np.square(protocol._project(guess) - truth).sum())
+    return float(np.square(guess - truth).sum()), float(np.square(protocol.project(guess) - truth).sum())
 
 
 def simulate_risk(
@@ -172,15 +172,13 @@ def simulate_risk(
     if not sizes:
         raise ValueError("users must hold at least one number")
     chosen = [protocol or best_protocol(problem, constraint, size, within) for size in sizes]
-    if protocol is not None and (
-        protocol.constraint != constraint or protocol.dim != problem.dim or not problem._solved_by(protocol)
-    ):
+    if protocol is not None and (protocol.constraint != constraint or not problem.accepts(protocol)):
         raise ValueError(f"{protocol!r} is not for {problem!r} under {constraint}")
     if (
         size := max(each.report_bytes * size for each, size in zip(chosen, sizes, strict=True))
     ) > 10 * MAX_CELLS:
         raise ValueError(f"a trial's reports may take at most {10 * MAX_CELLS:,} bytes, not {size:,}")
-    law = chosen[0]._checked_truth(problem.hard_case() if truth is None else truth)
+    law = chosen[0].checked_truth(problem.hard_case() if truth is None else truth)
     predicted = [each.risk(size, law) for each, size in zip(chosen, sizes, strict=True)]
     experiments = [
         Experiment(

@@ -1,8 +1,9 @@
 """Runs seeded trials, here or on any executor, with the same numbers either way."""
 
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 
@@ -52,6 +53,23 @@ def _on_executor(
             future.cancel()
 
 
+@contextmanager
+def _each_second(action: Callable[[], object]) -> Iterator[None]:
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(1):
+            action()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
 def run_trials(
     experiments: Sequence[Experiment], trials: int, seed: int, executor: Executor | None, progress: bool
 ) -> list[Floats]:
@@ -76,6 +94,8 @@ def run_trials(
     with (
         closing(results),
         tqdm(total=trials * len(experiments), unit="trial", leave=False, disable=not progress) as bar,
+        # The bar's clock runs on through a long trial.
+        _each_second(bar.refresh) if progress else nullcontext(),
     ):
         for (which, batch), numbers in results:
             parts[which][batch.start] = numbers
