@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from fedshrink.tables.files import Request, read_table
+from fedshrink.tables.files import Columns, Request, read_table
 
 
 @functools.lru_cache(maxsize=1)
@@ -92,7 +92,7 @@ def test_ten_million_rows(timed, ten_million_rows, name):
     command = [sys.executable, "-m", "fedshrink", "estimate", ten_million_rows, "--by", "group"]
     functions = {
         "pandas read_csv": lambda: pd.read_csv(ten_million_rows),
-        "reading": lambda: read_table(ten_million_rows, Request("group", None, (), None)),
+        "reading": lambda: read_table(ten_million_rows, Request({"by": Columns("ids", ["group"])})),
         "the whole command": lambda: subprocess.run(command, check=True, capture_output=True),
     }
     timed("a CSV of 10 million rows and 4 columns", name, functions[name])

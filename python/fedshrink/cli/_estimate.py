@@ -2,23 +2,38 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from typing import Any
 
 from fedshrink._api import check, fit
-from fedshrink._base.text import listing
+from fedshrink._base.text import printable
 from fedshrink.cli import _figures
+from fedshrink.cli._parser import COLUMN_OPTIONS
 from fedshrink.cli._write import check_outputs, report
 from fedshrink.population import Estimates
-from fedshrink.tables.files import File, Request, lookalikes, read_table
+from fedshrink.tables.files import Columns, Request, output_format, read_table
 
 
-def read_options(options: Namespace, values: Sequence[str] | None) -> File:
-    file = read_table(options.file, Request(options.by, values, options.se or (), options.decimal))
-    if file.left_out:
-        report(
-            f"Left out, as they are not named columns of numbers: {listing(file.left_out, most=50)}.\n",
-            options.output,
-        )
-    return file
+def read_options(options: Namespace, values: Sequence[str] | None) -> dict[str, Any]:
+    """The table that the options name, and its columns, as arguments for `fit` or `summarize`."""
+    asked = {"by": Columns("ids", options.by), "values": Columns("numbers", values or ())}
+    asked |= {name: Columns(sort, getattr(options, name)) for name, (sort, _) in COLUMN_OPTIONS.items()}
+    given = {name: columns for name, columns in asked.items() if columns.names}
+    file = read_table(options.file, Request(given, options.decimal, options.encoding, options.sheet))
+    report_notes(file.notes, options)
+    return {"table": file.table, **file.columns}
+
+
+def report_notes(notes: Sequence[str], options: Namespace) -> None:
+    if notes:
+        report("\n".join(map(printable, notes)) + "\n", options.output)
+
+
+def check_delivery(options: Namespace, *inputs: str) -> None:
+    """Refuse, before any work is done, what `deliver` could not do."""
+    check_outputs([options.output, options.plot], inputs)
+    _figures.check(options.plot)
+    if options.output is not None:
+        output_format(options.output)
 
 
 def deliver(estimates: Estimates, options: Namespace, *extras: object) -> None:
@@ -27,23 +42,15 @@ def deliver(estimates: Estimates, options: Namespace, *extras: object) -> None:
     if options.output is not None:
         estimates.write(options.output)
     report("\n\n".join(map(str, [estimates._table(most=40), *extras])), options.output)
-    if alike := lookalikes(estimates.groups):
-        report(f"\nThese ids look alike, and were kept apart as typed: {listing(alike)}.", options.output)
     if options.output is None and estimates.estimate.size > 40:
         report("\nWrite every row with -o OUT.csv.")
 
 
 def estimate(options: Namespace) -> None:
-    check_outputs([options.output, options.plot], [options.file])
-    _figures.check(options.plot)
-    if options.check and options.se:
-        raise ValueError("--check needs records to hold out, which a table with --se does not have")
-    file = read_options(options, options.values)
-    shared = {"bits": options.bits, "estimator": options.estimator, "noise_var": options.noise_var}
-    estimates = fit(file.table, options.by, file.values, seed=options.seed, se=options.se, **shared)
-    checks = (
-        [check(file.table, options.by, file.values, seed=options.seed or 0, **shared)]
-        if options.check
-        else []
-    )
-    deliver(estimates, options, *checks)
+    check_delivery(options, options.file)
+    if options.check and (options.se or options.mean_var or options.counts or options.std):
+        raise ValueError("--check needs records to hold out, which a table of means does not have")
+    shared = read_options(options, options.values)
+    shared |= {"bits": options.bits, "estimator": options.estimator, "noise_var": options.noise_var}
+    estimates = fit(seed=options.seed, **shared)
+    deliver(estimates, options, *([check(seed=options.seed or 0, **shared)] if options.check else []))

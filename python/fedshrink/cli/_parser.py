@@ -3,12 +3,37 @@
 import argparse
 import csv
 import re
-from typing import Any
+from typing import Any, Literal
 
 from fedshrink import __version__
 
+# The options that name further columns, with their sort. Each is passed on to `fit` under its name.
+COLUMN_OPTIONS: dict[str, tuple[Literal["ids", "numbers", "either"], str]] = {
+    "se": ("numbers", "where rows are means: the columns of their standard errors"),
+    "mean_var": ("numbers", "where rows are means: the columns of their variances, as metafor's vi"),
+    "counts": ("numbers", "where rows are means: the column, or columns, of their counts of records"),
+    "std": ("numbers", "with --counts: the columns of the records' standard deviations"),
+}
 
-def _names(text: str) -> list[str]:
+
+class _Once(argparse.Action):
+    """Stores an option's value, and refuses a second, which would silently replace it."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        options: argparse.Namespace,
+        value: Any,
+        flag: str | None = None,
+    ) -> None:
+        given = vars(options).setdefault("given", set())
+        if self.dest in given:
+            raise argparse.ArgumentError(self, "may be given only once")
+        given.add(self.dest)
+        setattr(options, self.dest, value)
+
+
+def split_names(text: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
 
 
@@ -44,29 +69,30 @@ def _command(commands: Any, name: str, run: str, summary: str) -> argparse.Argum
     parser: argparse.ArgumentParser = commands.add_parser(
         name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
     )
+    parser.register("action", None, _Once)
     parser.set_defaults(run=run)
     return parser
 
 
 def _reading_options(parser: argparse.ArgumentParser, by: str, *, by_required: bool = False) -> None:
-    parser.add_argument("--by", metavar="COLUMN", required=by_required, help=by)
+    parser.add_argument("--by", action="append", metavar="COLUMN", required=by_required, help=by)
+    for name, (_, summary) in COLUMN_OPTIONS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", action="append", metavar="A,B", help=summary)
     parser.add_argument(
         "--decimal",
         choices=[".", ","],
         metavar="MARK",
         help="the decimal mark, where the file leaves it open",
     )
-    parser.add_argument(
-        "--se",
-        type=_names,
-        metavar="A,B",
-        help="with one row a group: the columns of the values' standard errors",
-    )
+    parser.add_argument("--encoding", metavar="NAME", help="the text's encoding, such as cp1250 or cp932")
+    parser.add_argument("--sheet", metavar="NAME", help="the workbook's sheet to read")
 
 
 def _table_options(parser: argparse.ArgumentParser, by: str, *, by_required: bool = False) -> None:
     parser.add_argument(
-        "file", metavar="FILE", help="CSV, TSV or Parquet, with a row for each record; - for standard input"
+        "file",
+        metavar="FILE",
+        help="a table with a row for each record: CSV, a workbook, JSON, Parquet, ...; - for standard input",
     )
     _reading_options(parser, by, by_required=by_required)
 
@@ -74,7 +100,7 @@ def _table_options(parser: argparse.ArgumentParser, by: str, *, by_required: boo
 def _model_options(parser: argparse.ArgumentParser, bits: float | None) -> None:
     parser.add_argument(
         "--values",
-        type=_names,
+        action="append",
         metavar="A,B",
         help="the columns to estimate (default: all that hold numbers)",
     )
@@ -108,7 +134,7 @@ def _result_options(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="OUT.csv",
-        help="write every estimate, as CSV or .parquet; - for standard output",
+        help="write every estimate, as .csv, .xlsx, .json, .parquet, ...; - for standard output",
     )
 
 
@@ -116,7 +142,7 @@ def _add_table_commands(commands: Any) -> None:
     estimate = _command(
         commands, "estimate", "_estimate:estimate", "estimate each group's means from one table"
     )
-    _table_options(estimate, "the column of group ids", by_required=True)
+    _table_options(estimate, "the column of group ids; give several for their combinations", by_required=True)
     _model_options(estimate, bits=None)
     _estimator_option(estimate)
     estimate.add_argument(
@@ -201,7 +227,9 @@ def _problem_options(parser: argparse.ArgumentParser) -> None:
 
     paper = parser.add_argument_group("the personalized problem")
     paper.add_argument("--samples", type=int, metavar="N", help="samples a user")
-    paper.add_argument("--scheme", type=_names, metavar="NAME", help="own-sample, paper, or own-sample,paper")
+    paper.add_argument(
+        "--scheme", type=split_names, metavar="NAME", help="own-sample, paper, or own-sample,paper"
+    )
     paper.add_argument("--population-var", type=float, metavar="V", help="of true means (default: 1)")
     paper.add_argument("--max-population-var", type=float, metavar="V", help="the most to allow for")
     paper.add_argument("--known-variance", action="store_true", default=None, help="users know it")
