@@ -79,20 +79,28 @@ def test_combine(timed, clients):
     )
 
 
+@pytest.fixture(scope="module", params=["numbers", "quoted text"])
+def ids(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def ten_million_rows(tmp_path_factory):
+def ten_million_rows(tmp_path_factory, ids):
     path = tmp_path_factory.mktemp("bench") / "t.csv"
-    pyarrow.csv.write_csv(pa.table(table(100_000, 4, most=199).round(3)), path)
+    frame = table(100_000, 4, most=199).round(3)
+    if ids == "quoted text":
+        frame["group"] = "school " + frame.group.astype(str)
+    pyarrow.csv.write_csv(pa.table(frame), path)
     yield str(path)
     path.unlink()
 
 
 @pytest.mark.parametrize("name", ["pandas read_csv", "reading", "the whole command"])
-def test_ten_million_rows(timed, ten_million_rows, name):
+def test_ten_million_rows(timed, ten_million_rows, ids, name):
     command = [sys.executable, "-m", "fedshrink", "estimate", ten_million_rows, "--by", "group"]
     functions = {
         "pandas read_csv": lambda: pd.read_csv(ten_million_rows),
         "reading": lambda: read_table(ten_million_rows, Request({"by": Columns("ids", ["group"])})),
         "the whole command": lambda: subprocess.run(command, check=True, capture_output=True),
     }
-    timed("a CSV of 10 million rows and 4 columns", name, functions[name])
+    timed(f"a CSV of 10 million rows and 4 columns, with ids as {ids}", name, functions[name])

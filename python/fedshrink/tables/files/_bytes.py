@@ -96,7 +96,10 @@ def as_utf8(data: bytes, encoding: str | None, notes: list[str]) -> bytes:
     elif not data.isascii():
         from charset_normalizer import from_bytes
 
-        found = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+        known = ["utf_8", "utf_16", "cp1252"]
+        fitting = from_bytes(data, cp_isolation=known, threshold=10, preemptive_behaviour=False)
+        # The library's own ranking can put cp1252 above valid UTF-8, as for a text with a minus sign.
+        found = min(fitting, key=lambda match: known.index(match.encoding), default=None)
         if found is None:
             raise ValueError(f"this is no table in UTF-8, UTF-16 or Windows-1252; if it is text, {advice}")
         data, encoding = str(found).encode(), found.encoding

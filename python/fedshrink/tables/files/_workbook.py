@@ -50,7 +50,7 @@ def _check_sheets(data: bytes, notes: list[str]) -> None:
 
 def _as_csv(book: CalamineWorkbook, name: str, merges: bool, decimal: str) -> bytes:
     sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
-    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows: list[Any] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
