@@ -142,8 +142,8 @@ def test_a_message_from_other_settings_is_refused(change):
 
 
 def test_a_later_format_is_named(channel):
-    with pytest.raises(fs.DecodeError, match=r"format 2 .* upgrade"):
-        channel.decode(b"\x21" + channel.encode(X, 0)[1:], 0)
+    with pytest.raises(fs.DecodeError, match=r"format 3 .* up to format 2: upgrade"):
+        channel.decode(b"\x31" + channel.encode(X, 0)[1:], 0)
 
 
 @given(

@@ -47,6 +47,25 @@ class Envelope:
         self, streams: NDArray[np.uint64], messages: Sequence[bytes], counts: NDArray[np.uint64]
     ) -> tuple[list[bytes], list[tuple[int, str]]]: ...
 
+@final
+class Parcel:
+    def __new__(cls, key: int, pilot: bool) -> Parcel: ...
+    def seal(
+        self,
+        streams: NDArray[np.uint64],
+        counts: NDArray[np.uint64],
+        fields: Sequence[NDArray[np.int64]],
+        notes: Sequence[bytes],
+        payloads: Sequence[bytes],
+    ) -> list[bytes]: ...
+    def open(
+        self,
+        streams: NDArray[np.uint64],
+        messages: Sequence[bytes],
+        counts: NDArray[np.uint64],
+        fields: Sequence[NDArray[np.int64]],
+    ) -> tuple[list[bytes], list[bytes], list[tuple[int, str]]]: ...
+
 def expected_bits(method: str, block: int | None, dim: int, snr: float) -> float: ...
 def snr_for_bits(method: str, block: int | None, dim: int, bits: float) -> float: ...
 def simd_name() -> str: ...

@@ -4,6 +4,7 @@ from fedshrink._core import FRAMING_BYTES as FRAMING_BYTES
 from fedshrink._core import VERSION as VERSION
 from fedshrink._core import DecodeError, simd_name
 from fedshrink._core import Envelope as Envelope
+from fedshrink._core import Parcel as Parcel
 from fedshrink.channel._arguments import Message as Message
 from fedshrink.channel._arguments import message_bytes as message_bytes
 from fedshrink.channel._channel import Channel, expected_bits

@@ -8,7 +8,7 @@ use pyo3::types::PyBytes;
 
 use crate::running::to_python;
 
-type Strings<'py> = Vec<Bound<'py, PyBytes>>;
+pub type Strings<'py> = Vec<Bound<'py, PyBytes>>;
 
 /// Seals and opens the clients' messages of one round.
 ///

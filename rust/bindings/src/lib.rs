@@ -5,6 +5,7 @@
 mod arrays;
 mod channel;
 mod envelope;
+mod parcel;
 mod running;
 mod zipf;
 
@@ -18,6 +19,8 @@ mod _core {
     use crate::channel::{Channel, expected_bits, snr_for_bits};
     #[pymodule_export]
     use crate::envelope::Envelope;
+    #[pymodule_export]
+    use crate::parcel::Parcel;
     #[pymodule_export]
     use crate::running::DecodeError;
     #[pymodule_export]

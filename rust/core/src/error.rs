@@ -31,7 +31,9 @@ pub enum Damage {
     #[error("it has {0} bytes, too few for a framed message")]
     TooShort(usize),
     /// The first byte names a format after this one.
-    #[error("it is in format {0} and this release reads format 1: upgrade fedshrink, unless it is damaged")]
+    #[error(
+        "it is in format {0} and this release reads up to format 2: upgrade fedshrink, unless it is damaged"
+    )]
     LaterFormat(u8),
     /// The first byte names another method, or none.
     #[error("it was made by another method, or is not a framed message")]

@@ -5,8 +5,9 @@
 #![expect(clippy::missing_panics_doc)]
 
 use crate::coding::range::{Decoder, Encoder, STEP_BITS, mask};
-use crate::format::v1::counts;
-use crate::{BitReader, BitWriter, Channel, Envelope, Method, Settings, Zipf};
+use crate::format::v1::{Frame, counts};
+use crate::random::coins::Seed;
+use crate::{BitReader, BitWriter, Channel, Envelope, Method, Parcel, Settings, Zipf};
 
 /// A channel from the first four bytes, and the rest.
 fn channel(data: &[u8], method: impl Fn(usize) -> Method, framed: bool) -> Option<(Channel, &[u8])> {
@@ -77,6 +78,28 @@ pub fn frame(data: &[u8]) {
     }
 }
 
+/// Any bytes under a valid check are safe to open as a parcel, and what they held survives another trip.
+pub fn parcel(data: &[u8]) {
+    let Some((&[columns, first, second], body)) = data.split_first_chunk() else { return };
+    let mut message = Vec::new();
+    let writer = Frame::with_header(0x2f, 0).begin(&Seed::new(7), 1, &mut message);
+    message.extend_from_slice(body);
+    writer.finish(&mut message);
+    let parcel = Parcel::new(7, false);
+    let open = |message: &[u8]| {
+        let mut counts = vec![0; usize::from(columns % 4)];
+        let mut fields = [first % 4, second].map(|length| vec![0; length.into()]);
+        let (note, payload) =
+            parcel.open(1, message, &mut counts, fields.iter_mut().map(Vec::as_mut_slice)).ok()?;
+        Some((counts, fields, note.to_vec(), payload.to_vec()))
+    };
+    open(body);
+    if let Some(held @ (counts, fields, note, payload)) = &open(&message) {
+        let again = parcel.seal(1, counts, fields.iter().map(Vec::as_slice), note, payload);
+        assert_eq!(open(&again.expect("decoded counts are in range")).as_ref(), Some(held));
+    }
+}
+
 /// The range decoder accepts only the bytes that the encoder writes for the symbols that it read.
 pub fn range(data: &[u8]) {
     let Some((steps, payload)) =
@@ -130,7 +153,7 @@ mod tests {
     fn seeded_bytes_find_no_fault() {
         for words in words(24_000).chunks(8) {
             let bytes: &[u8] = bytemuck::cast_slice(&words[1..]);
-            for check in [layered, folded, paper, frame, range, zipf] {
+            for check in [layered, folded, paper, frame, parcel, range, zipf] {
                 check(&bytes[..words[0] as usize % bytes.len()]);
             }
         }

@@ -45,6 +45,7 @@ pub use coding::zipf::Zipf;
 pub use error::{Damage, Error};
 pub use format::Envelope;
 pub use format::v1::FRAMING_BYTES;
+pub use format::v2::Parcel;
 pub use methods::Method;
 pub use simd::simd_name;
 pub use workers::Workers;

@@ -2,6 +2,7 @@
 
 pub mod bits;
 pub mod lattice;
+pub mod question;
 pub mod range;
 pub mod table;
 pub mod zipf;

@@ -1,4 +1,4 @@
-//! Clients' messages in a federated round, in whichever format they come.
+//! Clients' messages in a federated round of format 1.
 
 use super::{Version, v1};
 use crate::error::{Damage, Error};
@@ -37,6 +37,7 @@ impl Envelope {
     pub fn open<'a>(&self, stream: u64, message: &'a [u8], counts: &mut [u64]) -> Result<&'a [u8], Damage> {
         match Version::of(message)? {
             Version::V1 => v1::client::open(&self.seed, stream, message, counts),
+            Version::V2 => Err(Damage::Foreign),
         }
     }
 }

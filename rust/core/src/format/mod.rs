@@ -5,6 +5,7 @@
 
 mod envelope;
 pub mod v1;
+pub mod v2;
 
 pub use self::envelope::Envelope;
 use crate::error::Damage;
@@ -17,6 +18,7 @@ const SHORTEST_MESSAGE: usize = 6;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Version {
     V1,
+    V2,
 }
 
 impl Version {
@@ -28,6 +30,7 @@ impl Version {
         match message[0] >> 4 {
             0 => Err(Damage::Foreign),
             v1::NUMBER => Ok(Self::V1),
+            v2::NUMBER => Ok(Self::V2),
             later => Err(Damage::LaterFormat(later)),
         }
     }
@@ -51,6 +54,7 @@ impl Frame {
     pub fn open<'a>(self, seed: &Seed, stream: u64, message: &'a [u8]) -> Result<&'a [u8], Damage> {
         match (Version::of(message)?, self) {
             (Version::V1, Self::V1(frame)) => frame.open(seed, stream, message),
+            (Version::V2, _) => Err(Damage::Foreign),
         }
     }
 }
@@ -64,7 +68,8 @@ mod tests {
         let version = |header| Version::of(&[header, 0, 0, 0, 0, 0]);
         assert_eq!([0x10, 0x1f].map(version), [Ok(Version::V1); 2]);
         assert_eq!(version(0x0f), Err(Damage::Foreign));
-        assert_eq!([0x20, 0xff].map(version), [2, 15].map(|number| Err(Damage::LaterFormat(number))));
+        assert_eq!([0x20, 0x2f].map(version), [Ok(Version::V2); 2]);
+        assert_eq!([0x30, 0xff].map(version), [3, 15].map(|number| Err(Damage::LaterFormat(number))));
         assert_eq!(Version::of(&[0x10; 5]), Err(Damage::TooShort(5)));
     }
 }

@@ -1,7 +1,6 @@
 //! A client's message: its range-coded counts and a bare payload, in one frame.
 
-use super::counts::{self, MAX_COUNT};
-use super::{Frame, Kind};
+use super::{Frame, Kind, counts};
 use crate::coding::range::{Decoder, Encoder};
 use crate::error::{Damage, Error};
 use crate::random::coins::Seed;
@@ -11,9 +10,7 @@ const FRAME: Frame = Frame::new(Kind::Client, 0);
 
 /// Makes one message, unless a count is too large.
 pub fn seal(seed: &Seed, stream: u64, counts: &[u64], payload: &[u8]) -> Result<Vec<u8>, Error> {
-    if let Some(count) = counts.iter().find(|&&count| count >= MAX_COUNT) {
-        return Err(Error::Setting(format!("a count must be below 2**53, not {count}")));
-    }
+    counts::check(counts)?;
     let (mut buffer, mut message) = (Vec::new(), Vec::with_capacity(payload.len() + 16));
     let writer = FRAME.begin(seed, stream, &mut message);
     let mut encoder = Encoder::new(&mut buffer);

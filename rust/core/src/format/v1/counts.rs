@@ -3,42 +3,12 @@
 //! A table with no missing cells costs one flag. Otherwise the code learns the shortfalls' law as
 //! it goes, so that wide tables pay little more than their entropy.
 
+use crate::coding::question::Question;
 use crate::coding::range::{Decoder, Encoder};
+use crate::error::Error;
 
 /// Counts stay exact as floats.
 pub const MAX_COUNT: u64 = 1 << 53;
-const PRECISION: u32 = 24;
-
-/// A yes-or-no question, and how often each answer has come.
-#[derive(Clone, Copy, Default)]
-struct Question([u64; 2]);
-
-impl Question {
-    /// Krichevsky and Trofimov's estimate of the chance of "no", kept strictly inside (0, 1).
-    fn split(self) -> u64 {
-        let [no, yes] = self.0;
-        1 + ((1 << PRECISION) - 2) * (2 * no + 1) / (2 * (no + yes + 1))
-    }
-
-    fn share(&mut self, answer: bool) -> (u64, u64) {
-        let split = self.split();
-        self.0[usize::from(answer)] += 1;
-        if answer { (split, (1 << PRECISION) - split) } else { (0, split) }
-    }
-
-    fn put(&mut self, encoder: &mut Encoder, answer: bool) -> bool {
-        let (start, width) = self.share(answer);
-        encoder.put(start, width, PRECISION);
-        answer
-    }
-
-    fn get(&mut self, decoder: &mut Decoder) -> bool {
-        let answer = decoder.peek(PRECISION) >= self.split();
-        let (start, width) = self.share(answer);
-        decoder.take(start, width);
-        answer
-    }
-}
 
 /// Asked in turn of each column: is it full, is it empty, and has its shortfall 1, 2, ... digits?
 struct Questions {
@@ -50,6 +20,14 @@ struct Questions {
 impl Default for Questions {
     fn default() -> Self {
         Self { full: Question::default(), empty: Question::default(), digits: [Question::default(); _] }
+    }
+}
+
+/// Refuses counts that [`encode`] cannot write.
+pub fn check(counts: &[u64]) -> Result<(), Error> {
+    match counts.iter().find(|&&count| count >= MAX_COUNT) {
+        Some(count) => Err(Error::Setting(format!("a count must be below 2**53, not {count}"))),
+        None => Ok(()),
     }
 }
 

@@ -39,7 +39,12 @@ pub struct Frame {
 
 impl Frame {
     pub const fn new(kind: Kind, fingerprint: u32) -> Self {
-        Self { header: NUMBER << 4 | kind as u8, fingerprint }
+        Self::with_header(NUMBER << 4 | kind as u8, fingerprint)
+    }
+
+    /// The same frame under any first byte, for the later formats that keep it.
+    pub const fn with_header(header: u8, fingerprint: u32) -> Self {
+        Self { header, fingerprint }
     }
 
     /// Starts a message's check, from a value that depends on the seed, stream and settings.
