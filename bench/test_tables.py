@@ -79,7 +79,7 @@ def test_combine(timed, clients):
     )
 
 
-@pytest.fixture(scope="module", params=["numbers", "quoted text"])
+@pytest.fixture(scope="module", params=["numbers", "quoted text", "accented text"])
 def ids(request):
     return request.param
 
@@ -88,8 +88,8 @@ def ids(request):
 def ten_million_rows(tmp_path_factory, ids):
     path = tmp_path_factory.mktemp("bench") / "t.csv"
     frame = table(100_000, 4, most=199).round(3)
-    if ids == "quoted text":
-        frame["group"] = "school " + frame.group.astype(str)
+    if ids != "numbers":
+        frame["group"] = ("school " if ids == "quoted text" else "école ") + frame.group.astype(str)
     pyarrow.csv.write_csv(pa.table(frame), path)
     yield str(path)
     path.unlink()

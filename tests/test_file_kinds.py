@@ -9,14 +9,17 @@ from pathlib import Path
 
 import openpyxl
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
+import xlwt
 from fedshrink.cli import main
 from fedshrink.tables.files import Columns, Request, read_table
 
 DATA = {"g": ["007", "007", "7", "7", "Zürich", "Zürich"], "x": [1.5, 5.0, 3.125, 7.0, 4.0, 8.0]}
 FRAME = pd.DataFrame(DATA)
 CSV = FRAME.to_csv(index=False, lineterminator="\n")
+NESTED = FRAME.assign(part=list("ababab")).set_index(["g", "part"])
 ROWS = [list(DATA), *map(list, zip(*DATA.values(), strict=True))]
 
 
@@ -60,6 +63,27 @@ def workbook(merge=None, **sheets):
     return saved(book.save)
 
 
+def old_workbook(file):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("t")
+    for at, (name, value) in enumerate(ROWS):
+        sheet.write(at, 1, value)
+        if at == 0 or at % 2:
+            sheet.write_merge(at, at + at % 2, 0, 0, name)
+    book.save(file)
+
+
+def far_cell(attribute, value):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(t=ROWS)))
+    setattr(book["t"]["XFD7000"], attribute, value)
+    return saved(book.save)
+
+
+def streamed(file):
+    with pa.ipc.new_stream(file, pa.table(DATA).schema) as writer:
+        writer.write_table(pa.table(DATA))
+
+
 FORMS = {
     "gz": lambda: gzip.compress(CSV.encode()),
     "bz2": lambda: bz2.compress(CSV.encode()),
@@ -80,7 +104,21 @@ FORMS = {
     "units": lambda: CSV.replace("x\n", "x\n-,-\n"),
     "percent": lambda: FRAME.assign(x=FRAME.x.map("{}%".format)).to_csv(),
     "currency": lambda: FRAME.assign(x=FRAME.x.map("${}".format)).to_csv(),
-    "labels": lambda: FRAME.assign(rownames=[9, 4, 2, 7, 1, 3], k=range(1, 7)).to_csv(),
+    "labels": lambda: FRAME.assign(rownames=[9, 4, 2, 7, 1, 3], obs=range(1, 7), pupilId=5).to_csv(),
+    "a running number": lambda: FRAME.rename_axis("k").to_csv(),
+    "xls": lambda: saved(old_workbook),
+    "merged cells in ods": lambda: saved(NESTED.to_excel, engine="odf", startrow=2, startcol=1),
+    "merged cells in xlsx": lambda: saved(NESTED.to_excel, engine="xlsxwriter", startrow=2, startcol=1),
+    "numbers as text in a sheet": lambda: workbook(t=[*ROWS[:1], ["007", "1,5"], *ROWS[2:]]),
+    "a far cell with only a style": lambda: far_cell("number_format", "0.0"),
+    "Arrow's stream": lambda: saved(streamed),
+    "polars' categories": lambda: saved(pl.DataFrame(DATA, schema_overrides={"g": pl.Categorical}).write_ipc),
+    "settings above": lambda: "Date:,2024-01-01\nRun,12\n\n" + CSV,
+    "notes below": lambda: CSV + ",\nPrepared by the office,\n* provisional,\n",
+    "a bare line below": lambda: CSV + "(6 rows)\n",
+    "units over numeric ids": lambda: (
+        FRAME.assign(day="2024-01-02").to_csv(index=False).replace("day\n", "day\n,kg,\n")
+    ),
     "a name in the data": lambda: FRAME.assign(exam="g").to_csv(),
     "PAR1": lambda: FRAME.assign(PAR1="a")[["PAR1", "g", "x"]].to_csv(index=False),
     "long cell": lambda: FRAME.assign(note=["a" * 9_000_000, *"bcdef"]).to_csv(),
@@ -110,6 +148,15 @@ def test_a_folder_keeps_its_ids_as_typed():
         ('{"g": "a", "x": 1}\n\n{"g": "a", "x": "low"}', "line 3, column 'x'"),
         (workbook(a=ROWS, b=ROWS), "choose one with --sheet"),
         (workbook(t=[[], *ROWS, ["b", "#DIV/0!"]]), "sheet 't', row 9, column 'x': '#DIV/0!'"),
+        (workbook(t=[*ROWS, ["b", "1,234"]]), "row 8, column 'x': '1,234' has a sign that may mark"),
+        (far_cell("value", 1), "reaches to XFD7000, past the limit of 100,000,000 cells"),
+        ("g,x\na,1\na,2\na Total,3\nb,5\nb,7\nb Total,12\nc,4\nc,2\n", "line 4, column 'g': 'a Total'"),
+        ("g,x\na,1\nSubtotal,1\nb,5\nb,7\nSubtotal,12\nc,4\nc,2\n", "line 3, column 'g': 'Subtotal'"),
+        ("g,who,x\na,Al,1\na,Bo,2\na,Mean,1.5\nb,Cy,5\nb,Di,8\nb,Mean,6.5\n", "line 4, column 'who'"),
+        ("g,x\nAll,15\na,1\na,2\nb,5\nb,7\n", "line 2, column 'g': 'All'"),
+        ("g,x\na,1\na,2\nb,5\nb,7\nAverage,4\nTotal,15\n", "line 6, column 'g': 'Average'"),
+        ("g,x\na,1\nb,2\nc,5\nd,7\nTotal,99\n", "line 6, column 'g': 'Total'"),
+        ("g,x\na,1\na,2\nb,5\nb,7\nAverage,6\n", "line 6, column 'g': 'Average'"),
         (gzip.compress(CSV.encode())[:-9], "cannot be unpacked"),
     ],
     ids=lambda value: value if len(value) < 25 else "",
@@ -120,10 +167,65 @@ def test_a_fault_is_named(content, words):
 
 
 def test_the_unpacked_size_has_a_limit(monkeypatch):
-    monkeypatch.setattr("fedshrink.tables.files._bytes.MAX_UNPACKED", 20)
+    monkeypatch.setattr("fedshrink.tables.files._packed.MAX_UNPACKED", 20)
     for form in ("gz", "xlsx"):
         with pytest.raises(ValueError, match="limit of 20 bytes"):
             read(FORMS[form]())
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather])
+@pytest.mark.parametrize("frame", [pd.DataFrame({"g": [1] * 10**5, "x": 0}), FRAME.assign(note="a" * 10**5)])
+def test_a_small_columnar_file_may_not_unpack_past_the_limit(monkeypatch, write, frame):
+    monkeypatch.setattr("fedshrink.tables.files._columnar.MAX_BYTES", 10**5)
+    content = saved(lambda file: write(frame, file))
+    assert len(content) < 10**5
+    with pytest.raises(ValueError, match="unpacks to more than the limit of 100,000 bytes"):
+        read(content)
+
+
+@pytest.mark.parametrize(("engine", "words"), [("openpyxl", "count as empty"), ("xlsxwriter", "count as 0")])
+def test_formulas_without_results_get_a_note(engine, words):
+    frame = pd.DataFrame({"g": ["a", "a", "b"], "x": [1, "=B2+1", 3]})
+    assert words in read(saved(frame.to_excel, engine=engine, index=False)).notes[0]
+    assert not read(saved(FRAME.to_excel, engine=engine, index=False)).notes
+
+
+def test_a_point_that_may_mark_thousands_gets_a_note():
+    assert "'1.200'" in read("g\tx\na\t1.200\na\t30\n").notes[0]
+    assert not read("g\tx\na\t1.200\na\t0.300\n").notes
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g,x\nBP,4\nShell,9\nEni,2\nTotal,7\n",
+        "g,x\nMean,9\nKind,3\nKind,4\nShy,1\n",
+        "g,x\na,1\na,3\nTotal,4\nTotal,7\nb,2\nMean,5\nMean,3\n",
+        "g,x,y\na,,\nb,1,2\nb,3,5\n",
+        "g,x,y\ncontrol,,\n1,1,2\n2,3,5\n",
+        "g,x,y\nNA,,\nb,1,2\nb,3,5\n",
+        "g,x,y\na,,4\nb,1,\nb,3,5\n",
+        "g,x\na,1\nb,5\nSt Mary High School,\n",
+        "g,x\nLab: A,1\nLab: B,5\nLab: B,\n",
+        "g,x,y\n" + "".join(f"{'abcd'[i % 4]},{i + 1},{i * i}\n" for i in range(12)),
+        "x,g\n" + "".join(f"{i + 1},{'abcd'[i % 4]}\n" for i in range(30)),
+        "g,paid,LIPID,uric_acid,valid,index,AirQualityIndex\na,1,2,3,1,40,7\nb,5,6,7,0,35,9\n",
+        "g,2019,2020\na,1,2\nb,3,5\n",
+        "g,2019,2020\na,,2\nb,3,5\n",
+        "g,x\n1,2\n",
+    ],
+)
+@pytest.mark.parametrize("form", ["csv", "xlsx"])
+def test_a_clean_table_keeps_every_row_and_column(text, form):
+    frame = pd.read_csv(io.StringIO(text), dtype={"g": str}, keep_default_na=False, na_values=[""])
+    content = text if form == "csv" else saved(frame.to_excel, index=False)
+    assert read(content).table.to_pydict() == pa.table(frame).to_pydict()
+
+
+def test_a_long_run_counts_the_rows_in_any_column():
+    file = read("g,x,k\n" + "".join(f"a,{i * i},{i}\n" for i in range(20)))
+    assert file.columns["values"] == ["x"]
+    assert "'k'" in file.notes[0]
 
 
 def test_encodings_and_sheets_can_be_named():

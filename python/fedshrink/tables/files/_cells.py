@@ -1,6 +1,7 @@
 """Reads columns of text as numbers, spelled as people and spreadsheets spell them."""
 
-from functools import cached_property
+import re
+from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,10 +13,29 @@ MISSING = frozenset(
 )
 _YES = ("1", "true", "t", "yes", "y", "wahr", "ja", "vrai", "oui")
 _NO = ("0", "false", "f", "no", "n", "falsch", "nein", "faux", "non")
-ANSWERS = frozenset(_YES + _NO)
+_FIGURE = re.compile(r"\W*\d[\W\deE]*")
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 _UNIT = r"%|[A-Z]{0,2}\$|\p{Sc}|USD|EUR|GBP|CHF"
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip() in MISSING
+
+
+def is_data(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or an answer, at a glance."""
+    return bool(_FIGURE.fullmatch(cell)) or (len(cell) > 1 and cell.lower() in _YES + _NO)
+
+
+def is_filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type == pa.string():
+        column = pc.if_else(pc.is_in(pc.utf8_trim_whitespace(column), pa.array(MISSING)), None, column)
+    return pc.invert(column.is_null(nan_is_null=True))
+
+
+def shown_mark(cells: Iterable[str]) -> str | None:
+    return Cells(pa.chunked_array([list(cells)], pa.string())).evidence()
 
 
 def _number_pattern(decimal: str) -> str:
@@ -36,23 +56,17 @@ class Cells:
         bare = pc.replace_substring_regex(bare, r"^\((\d[\d., ]*)\)$|^(\d[\d., ]*)-$", r"-\1\2")
         lower = pc.utf8_lower(bare)
         bare = pc.if_else(pc.is_in(lower, pa.array(MISSING)), None, bare)
-        if pc.all(pc.is_in(lower.filter(bare.is_valid()), pa.array(ANSWERS))).as_py():
+        if pc.all(pc.is_in(lower.filter(bare.is_valid()), pa.array(_YES + _NO))).as_py():
             bare = pc.if_else(bare.is_valid(), pc.if_else(pc.is_in(lower, pa.array(_YES)), "1", "0"), None)
         self._bare = bare
-
-    @cached_property
-    def _fits(self) -> dict[str, pa.Array]:
-        """For each decimal mark, which distinct cells are numbers under it. Missing cells are null."""
-        return {mark: pc.match_substring_regex(self._bare, _number_pattern(mark)) for mark in _OTHER_MARK}
+        # For each decimal mark, which distinct cells are numbers under it. Missing cells are null.
+        self._fits = {mark: pc.match_substring_regex(bare, _number_pattern(mark)) for mark in _OTHER_MARK}
 
     def _by_row(self, distinct: pa.Array) -> pa.ChunkedArray:
         return distinct.take(pc.index_in(self._column, self._typed))
 
     def _first(self, chosen: pa.Array) -> int | None:
         return int(pc.index(self._by_row(chosen), True).as_py()) if chosen.true_count else None
-
-    def filled(self) -> pa.ChunkedArray:
-        return self._by_row(self._bare.is_valid())
 
     def share_of_numbers(self) -> float | None:
         """Among the filled cells, if there are any."""

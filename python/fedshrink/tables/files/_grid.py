@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+SAMPLE_ROWS = 10_000
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -12,7 +14,7 @@ class Grid:
 
     Attributes:
         place: Says where a row is in the file.
-        decimal: The decimal mark, if the format or the user fixes it.
+        decimal: The decimal mark, if the format or the user fixes it. Empty if the cells cannot show it.
         shown: The mark that the first rows show, if they show one.
         usual: The mark to expect where nothing shows it.
     """
@@ -27,9 +29,13 @@ class Grid:
     def fault(self, position: int, row: int, problem: str) -> ValueError:
         return ValueError(f"{self.place(row)}, column {self.header[position]!r}: {problem}")
 
+    def bad_cell(self, position: int, row: int, problem: str) -> ValueError:
+        return self.fault(position, row, f"{self.column(position)[row].as_py().strip()!r:.60} {problem}")
+
     def column(self, position: int) -> pa.ChunkedArray:
         """A column, with text of any kind as plain strings."""
         column = self.table.column(position)
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        return column.cast(pa.string()) if column.type in (pa.large_string(), pa.string_view()) else column
+        coded = pa.types.is_dictionary(column.type)
+        kind = column.type.value_type if coded else column.type
+        kind = pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
+        return (column.cast(pa.dictionary(pa.int64(), kind)) if coded else column).cast(kind)

@@ -52,4 +52,4 @@ def read_json(data: bytes, request: Request) -> Grid:
         )
         for key in keys
     ]
-    return Grid([key.strip() for key in keys], pa.table(columns, keys), place, decimal)
+    return Grid([key.strip() for key in keys], pa.table(columns, keys), place, request.decimal)

@@ -3,21 +3,20 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, compress, islice
 from statistics import mode
 from typing import NamedTuple
 
-from fedshrink.tables.files._cells import ANSWERS, MISSING
+from fedshrink._base.text import listing
+from fedshrink.tables.files._cells import is_data, is_missing
 from fedshrink.tables.files._request import Request, plain
 
 # On a tie the earlier wins. A file of one column may have decimal commas, so the comma is late.
-DELIMITERS = "\t;|, "
+_DELIMITERS = "\t;|, "
 # The head, in which the table is looked for, has this many lines. Wide lines make it shorter.
 _HEAD_LINES, _HEAD_BYTES = 300, 2**16
-_FIGURE = re.compile(r"\W*\d[\W\deE]*")
-_PROSE = re.compile(r"[#*].*|.*: .*|\S+ \S+ .+")
+_PROSE = re.compile(r"[#*].*|.*: .*|(\S+ ){4,}\S+\.")
 
 
 class Row(NamedTuple):
@@ -28,141 +27,50 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def is_missing(cell: str) -> bool:
-    return cell.strip() in MISSING
+class Layout(NamedTuple):
+    """The records are the bytes `body`, after the line `above`. `sample` has the first of them."""
 
-
-def is_figure(cell: str) -> bool:
-    """Whether a cell looks like a number or a date, at a glance."""
-    return bool(_FIGURE.fullmatch(cell))
-
-
-def _is_data(cell: str) -> bool:
-    return is_figure(cell) or (len(cell) > 1 and cell.lower() in ANSWERS)
-
-
-def _filled(cells: Sequence[str]) -> int:
-    return len(cells) - sum(map(is_missing, cells))
+    delimiter: str
+    header: list[str]
+    sample: list[list[str]]
+    above: int
+    body: slice
+    notes: list[str]
 
 
 def lines(data: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
 
 
-def rows(text: Iterator[str], delimiter: str) -> Iterator[Row]:
-    """Each row that is not an empty line."""
+def rows(text: Iterable[str], delimiter: str) -> Iterator[Row]:
     csv.field_size_limit(2**31 - 1)
     reader, last = csv.reader(text, delimiter=delimiter), 0
     for cells in reader:
-        first, last = last + 1, reader.line_num
-        if cells:
-            yield Row(first, last, cells)
+        yield Row(last + 1, last := reader.line_num, cells)
 
 
-def _head(data: bytes) -> list[str]:
-    head, size = [], 0
-    for line in islice(lines(data), _HEAD_LINES):
-        head.append(line)
-        if (size := size + len(line)) > _HEAD_BYTES and len(head) > 8:
-            break
-    return head
+def _filled(cells: Sequence[str]) -> int:
+    return len(cells) - sum(map(is_missing, cells))
 
 
-def _find_header(table: list[Row], names: set[str]) -> tuple[tuple[int, int], int]:
-    """The merit and index of the row, above the records, that has most of `names` and is the fullest."""
-    data = [row.cells for row in table if any(map(_is_data, row.cells))] or [table[-1].cells]
-    width, usual = mode(map(len, data[::-1])), mode(map(_filled, data[::-1]))
-    full = (index for index, row in enumerate(table) if _filled(row.cells) >= usual and row.cells in data)
-    record = next(full)
-    # What looks like the first record is a header of years, unless the row above could be its header.
-    above = table[record - 1].cells if record else []
-    headed = len(above) == width and _filled(above) >= max(2, usual - 1)
+def _find_header(table: list[list[str]], names: set[str]) -> tuple[int, int, int]:
+    """The row above the records that has most of `names` and is the fullest: those counts, and its index."""
+    figured = [any(map(is_data, cells)) for cells in table]
+    data = list(compress(range(len(table)), figured)) or [len(table) - 1]
+    width, usual = (mode(count(table[at]) for at in data[::-1]) for count in (len, _filled))
+    records = [at for at in data if _filled(table[at]) >= usual]
+    words = {
+        at for at, cells in enumerate(table) if len(cells) == width and _filled(cells) >= max(2, usual - 1)
+    }
+    # If no record stands under a row of words, what looks like the first may be a header of years.
+    end = next((at for at in records if at - 1 in words and not figured[at - 1]), records[0] + 1)
 
-    def merit(index: int) -> tuple[int, int]:
-        cells = table[index].cells
-        filled = _filled(cells) - (index == record)
-        return len(names.intersection(map(plain, cells))), filled if filled <= width else 0
+    def merit(at: int) -> tuple[int, int]:
+        filled = _filled(table[at]) - figured[at]
+        return len(names.intersection(map(plain, table[at]))), filled if filled <= width else 0
 
-    best = max(range(record + (not headed)), key=merit)
-    return merit(best), best
-
-
-def _describes_columns(row: Row, below: list[Row], ids: list[int]) -> bool:
-    """Whether a row under the header holds units or longer names, and no record."""
-    if any(map(_is_data, row.cells)) or not below:
-        return False
-    label = [row.cells[position : position + 1] for position in ids]
-    if ids and any(label == [other.cells[position : position + 1] for position in ids] for other in below):
-        return False
-    # With row names, a record has one more cell on the left.
-    pairs = (pair for other in below[:5] for pair in zip(row.cells[::-1], other.cells[::-1], strict=False))
-    return not _filled(row.cells) or any(not is_missing(cell) and _is_data(under) for cell, under in pairs)
-
-
-def _footnotes(data: bytes, start: int, delimiter: str) -> tuple[int, list[str]]:
-    """Where the records end, and the lines of prose below them."""
-    end, found = len(data), list[str]()
-    tail = data[max(start, end - _HEAD_BYTES) :].splitlines(keepends=True)
-    for line in tail[:0:-1]:
-        first, *others = next(csv.reader([line.decode()], delimiter=delimiter)) or [""]
-        if "".join(others).strip() or line.count(b'"') % 2 or (first.strip() and not _PROSE.fullmatch(first)):
-            break
-        end -= len(line)
-        found[:0] = filter(str.strip, [first])
-    return end, found
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where the table is in a text in UTF-8.
-
-    Attributes:
-        header: A name for each cell of a record, which may be empty.
-        named: How many of the names asked for are in the header.
-        sample: The first records.
-        skipped: The rows under the header that describe the columns.
-        body: The bytes of the records, which start after the line `above`.
-    """
-
-    data: bytes
-    delimiter: str
-    header: list[str]
-    named: int
-    sample: list[list[str]]
-    skipped: list[Row]
-    footnotes: list[str]
-    above: int
-    body: slice
-
-    @classmethod
-    def find(cls, data: bytes, request: Request, delimiters: str = DELIMITERS) -> "Layout":
-        head, names, choices = _head(data), request.mentioned(), []
-        for delimiter in delimiters:
-            if table := [row for row in rows(iter(head), delimiter) if "".join(row.cells).strip()]:
-                (named, filled), index = _find_header(table, names)
-                # Any title has spaces, so they part cells only where nothing else finds the names.
-                choices.append(((named, delimiter != " ", filled), delimiter, table[index:]))
-        if not choices:
-            raise ValueError(f"the file is empty, or its first {_HEAD_LINES} lines are")
-        (named, *_), delimiter, (top, *below) = max(choices, key=lambda choice: choice[0])
-        header, id_names, skipped = (
-            [name.strip() for name in top.cells],
-            request.mentioned("ids"),
-            list[Row](),
-        )
-        ids = [position for position, name in enumerate(header) if plain(name) in id_names]
-        while below and len(skipped) < 3 and _describes_columns(below[0], below[1:], ids):
-            skipped.append(below.pop(0))
-        above, sample = (skipped or [top])[-1].last, [row.cells for row in below]
-        start = len("".join(head[:above]).encode())
-        end, footnotes = _footnotes(data, start, delimiter) if len(header) > 1 else (len(data), [])
-        header = _align(header, sample, delimiter)
-        return cls(data, delimiter, header, named, sample, skipped, footnotes, above, slice(start, end))
-
-    def records(self) -> Iterator[Row]:
-        return (
-            row for row in rows(lines(self.data[: self.body.stop]), self.delimiter) if row.first > self.above
-        )
+    best = max(range(end), key=merit)
+    return *merit(best), best
 
 
 def _align(header: list[str], sample: list[list[str]], delimiter: str) -> list[str]:
@@ -171,12 +79,65 @@ def _align(header: list[str], sample: list[list[str]], delimiter: str) -> list[s
     records = [cells for cells in sample if len(cells) == width]
     if not "".join(header[width:] + [cell for cells in records for cell in cells[len(header) :]]).strip():
         return [*header, *[""] * width][:width]
-    # Decimal commas without quotes also give one cell too many, and end in bare digits.
     row_names = [cells[0] for cells in records]
     counted = row_names == [str(number + 1) for number in range(len(records))]
-    split = delimiter == "," and not (
-        counted and len(header) > 1 and not all(c[1].isdigit() for c in records)
-    )
-    if width == len(header) + 1 and len(set(row_names)) == len(sample) > 1 and not split:
-        return ["", *header]
-    return header
+    # Decimal commas without quotes also give one cell too many, and end in bare digits.
+    split = delimiter == "," and (not counted or all(cells[1].isdigit() for cells in records))
+    named_rows = width == len(header) + 1 and len(set(row_names)) == len(sample) > 1 and not split
+    return ["", *header] if named_rows else header
+
+
+def _describes_columns(cells: list[str], below: list[list[str]], ids: list[int]) -> bool:
+    """Whether a row holds units or longer names: it has no figure, and no id or else words over numbers."""
+    below = [other for other in below if len(other) == len(cells)] or [other[1:] for other in below]
+    columns = dict(enumerate(zip(cells, *below, strict=False)))
+    labels = [columns.pop(at) for at in ids if at in columns]
+    if any(map(is_data, cells)) or any(_filled(label[:1]) and label[0] in label[1:] for label in labels):
+        return False
+    tops = [top for top, *rest in columns.values() if 2 * sum(map(is_data, rest)) > _filled(rest)]
+    unnamed = not re.search(r"\w", "".join([label[0] for label in labels] or cells))
+    return bool(tops) and (unnamed or 2 * _filled(tops) >= len(tops))
+
+
+def _footnotes(text: bytes, delimiter: str) -> tuple[int, list[str]]:
+    """The size and text of the last lines that fill one cell, and are set apart or read like prose."""
+    size, found, seen, notes = 0, list[str](), 0, list[str]()
+    for line in text.splitlines(keepends=True)[:0:-1]:
+        first, *others = next(csv.reader([line.decode()], delimiter=delimiter)) or [""]
+        if (
+            "".join(others).strip()
+            or line.count(b'"') % 2
+            or (others and first and text.count(line[:-2]) > 1)
+        ):
+            break
+        seen, notes = seen + len(line), [*filter(str.strip, [first]), *notes]
+        if not first.strip() or _PROSE.fullmatch(first) or (" " in first and not others):
+            size, found = seen, notes
+    return size, found
+
+
+def find_layout(data: bytes, request: Request, delimiters: str = _DELIMITERS, line: str = "line") -> Layout:
+    """Where the table is in a text in UTF-8. `line` is what a line is called in the user's file."""
+    head = list(islice(lines(data), _HEAD_LINES))
+    head = head[: 9 + sum(size < _HEAD_BYTES for size in accumulate(map(len, head)))]
+    choices, notes = [], list[str]()
+    for delimiter in delimiters:
+        if table := [row for row in rows(head, delimiter) if "".join(row.cells).strip()]:
+            named, filled, index = _find_header([row.cells for row in table], request.mentioned())
+            # Any title has spaces, so they part cells only where nothing else finds the names.
+            choices.append(((named, delimiter != " ", filled), delimiter, table[index:]))
+    if not choices:
+        raise ValueError(f"the file is empty, or its first {_HEAD_LINES} lines are")
+    _, delimiter, (top, *below) = max(choices, key=lambda choice: choice[0])
+    header, sample = [name.strip() for name in top.cells], [row.cells for row in below]
+    id_names = request.mentioned("ids")
+    ids = [position for position, name in enumerate(header) if plain(name) in id_names]
+    while sample and len(notes) < 3 and _describes_columns(sample[0], sample[1:], ids):
+        top, sample = below.pop(0), sample[1:]
+        notes.append(f"Skipped {line} {top.first}, which holds no numbers: {listing(top.cells, 4):.200}.")
+    start = len("".join(head[: top.last]).encode())
+    size, prose = _footnotes(data[max(start, len(data) - _HEAD_BYTES) :] if header[1:] else b"", delimiter)
+    if prose:
+        notes.append(f"Skipped the text below the table: {listing(prose, 4):.200}.")
+    body = slice(start, len(data) - size)
+    return Layout(delimiter, _align(header, sample, delimiter), sample, top.last, body, notes)

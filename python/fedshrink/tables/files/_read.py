@@ -6,15 +6,17 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from fedshrink._base.text import listing
-from fedshrink.tables.files._bytes import as_utf8, read_bytes, unpack
+from fedshrink.tables.files._bytes import as_utf8, read_bytes
+from fedshrink.tables.files._choice import choose_columns
 from fedshrink.tables.files._delimited import read_delimited
 from fedshrink.tables.files._grid import Grid
-from fedshrink.tables.files._ids import read_ids, refuse_summary_rows, rows_with_ids
+from fedshrink.tables.files._ids import read_ids, rows_with_ids
 from fedshrink.tables.files._json import read_json
-from fedshrink.tables.files._layout import Layout
-from fedshrink.tables.files._numbers import holds_numbers, labels_rows, read_numbers
-from fedshrink.tables.files._request import Header, Request
+from fedshrink.tables.files._layout import find_layout
+from fedshrink.tables.files._numbers import holds_numbers, read_numbers
+from fedshrink.tables.files._packed import unpack
+from fedshrink.tables.files._request import Request
+from fedshrink.tables.files._totals import refuse_totals
 
 
 @dataclass(frozen=True)
@@ -50,60 +52,20 @@ def _open(source: bytes | Path, request: Request, notes: list[str]) -> Grid:
     text = as_utf8(data, request.encoding, notes)
     if re.match(rb'\s*(\{\s*"|\[\s*[\[{\]])', text):
         return read_json(text, request)
-    return read_delimited(Layout.find(text, request), request, notes)
-
-
-def _other_values(grid: Grid, taken: set[int], notes: list[str]) -> list[str]:
-    """The columns to estimate when the user names none."""
-    values, labels, others = [], [], []
-    for position, name in enumerate(grid.header):
-        if position in taken:
-            continue
-        if not holds_numbers(column := grid.column(position)):
-            others += [name] if name else []
-        elif labels_rows(name, column):
-            labels.append(name or f"unnamed column {position + 1}")
-        else:
-            values.append(name)
-    if others:
-        notes.append(f"Left out, as they are not columns of numbers: {listing(others, most=50)}.")
-    if labels:
-        notes.append(f"Left out, as they seem to label the rows: {listing(labels)}. --values can name them.")
-    if not values:
-        advice = "name one with --values to see what is wrong with it"
-        raise ValueError(" ".join([f"there is no column of numbers to estimate; {advice}.", *notes]))
-    return values
+    return read_delimited(text, find_layout(text, request), request, notes)
 
 
 def _select(grid: Grid, request: Request, notes: list[str]) -> File:
-    header = Header(grid.header)
-    columns = {option: header.resolve(asked.names) for option, asked in request.columns.items()}
-    names: dict[int, str] = {}
-    options: dict[int, str] = {}
-    for option, listed in columns.items():
-        for name in listed:
-            position = header.position(name)
-            if options.setdefault(position, option) != option or names.setdefault(position, name) != name:
-                flags = " and ".join(f"--{flag.replace('_', '-')}" for flag in (options[position], option))
-                raise ValueError(f"column {name!r} is named twice, by {flags}")
-    if "values" not in columns:
-        if not len(grid.table):
-            raise ValueError("there are no rows under the header")
-        columns["values"] = _other_values(grid, set(names), notes)
-        names |= {header.position(name): name for name in columns["values"]}
-    sorts = {position: request.columns[option].sort for position, option in options.items()}
-    ids = {position: read_ids(grid, position, notes) for position in names if sorts.get(position) == "ids"}
-    categories = {
-        position: read_ids(grid, position, notes)
-        for position in names
-        if sorts.get(position) == "either" and not holds_numbers(grid.column(position))
-    }
-    for position in {0, *ids}:
-        refuse_summary_rows(grid, position)
-    kept = rows_with_ids(grid, ids)
-    read = ids | categories
-    read |= read_numbers(grid, [position for position in names if position not in read], notes)
-    table = pa.table({name: read[position] for position, name in names.items()})
+    columns, chosen = choose_columns(grid, request, notes)
+    read, ids = {}, {}
+    for position, (option, name) in chosen.items():
+        sort = request.columns[option].sort if option in request.columns else "numbers"
+        numeric = sort == "numbers" or (sort == "either" and holds_numbers(grid.column(position)))
+        read[name] = (read_numbers if numeric else read_ids)(grid, position, notes)
+        if sort == "ids":
+            ids[position] = read[name]
+    refuse_totals(grid, [read[name] for name in columns["values"]], list(ids), notes)
+    table, kept = pa.table(read), rows_with_ids(grid, ids)
     return File(table if kept is None else table.filter(kept), columns, notes)
 
 

@@ -1,12 +1,10 @@
-"""What to read from a file, and how the names asked for are found among its columns."""
+"""What to read from a file."""
 
 import csv
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
-
-from fedshrink._base.text import listing
 
 
 class Columns(NamedTuple):
@@ -50,33 +48,3 @@ def split_names(text: str) -> list[str]:
 def plain(name: str) -> str:
     """A column's name without regard to letter case or stray spaces."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-class Header:
-    """Finds columns by name. An exact match wins over one in another case."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
-        self._exact: dict[str, list[int]] = {}
-        self._loose: dict[str, list[int]] = {}
-        for position, name in enumerate(names):
-            self._exact.setdefault(name, []).append(position)
-            self._loose.setdefault(plain(name), []).append(position)
-
-    def resolve(self, typed: Sequence[str]) -> list[str]:
-        """One name for each column. A comma parts names, unless a column has the whole name."""
-        return [
-            part
-            for name in typed
-            for part in ([name] if plain(name) in self._loose else split_names(name) or [name])
-        ]
-
-    def position(self, name: str) -> int:
-        found = self._exact.get(name) or self._loose.get(plain(name))
-        if not found:
-            raise ValueError(
-                f"there is no column {name!r}; the columns are {listing(filter(None, self._names), most=30)}"
-            )
-        if len(found) > 1:
-            raise ValueError(f"columns {found[0] + 1} and {found[1] + 1} are both named {name!r}; rename one")
-        return found[0]
