@@ -140,21 +140,42 @@ def test_wide_data(bits):
     assert error(result, truth) < 0.55 * np.mean((result.local - truth) ** 2)
 
 
-@pytest.mark.parametrize(("name", "limit"), [("flights.csv", 0.37), ("ames.csv", 0.74)])
+def held_out_score(table, **options):
+    """Groups train on a few of their records, and are scored against the mean of the others."""
+    rng, (owners, _), values = np.random.default_rng(0), pd.factorize(table.group), table.iloc[:, 1:]
+    sizes, variances, errors = np.bincount(owners), values.groupby(owners).var().to_numpy(), 0
+    for seed in range(40):
+        places = pd.Series(rng.random(len(owners))).groupby(owners).rank().to_numpy()
+        training = (places <= np.minimum(rng.choice([1, 2, 3, 5, 10, 20], len(sizes)), sizes // 2)[owners])[
+            :, None
+        ]
+        result = fs.fit(np.where(training, values, np.nan), by=owners, seed=seed, **options)
+        rest = fs.summarize(np.where(training, np.nan, values), by=owners)
+        squares = (np.array([result.estimate, result.local]) - rest.means) ** 2 - variances / np.maximum(
+            rest.counts, 1
+        )
+        errors += np.sum(squares, axis=1, where=~np.isnan(squares[1]))
+    return np.mean(errors[0] / errors[1])
+
+
+# On these splits release 0.1 scored 0.369 and 0.678. Its successors may lose 0.015 and 0.025.
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "limit"), [("flights.csv", 0.384), ("ames.csv", 0.703)])
 def test_held_out_score_on_real_data(examples, name, limit):
     table = pd.read_csv(examples / name)
-    exact = fs.check(table, by="group", splits=40)
-    assert exact.score < min(limit, fs.check(table, by="group", estimator="reml", splits=40).score + 0.005)
-    assert fs.check(table, by="group", bits=3, splits=40).score < exact.score + 0.025
+    exact = held_out_score(table)
+    assert exact < min(limit, held_out_score(table, estimator="reml") + 0.005)
+    assert held_out_score(table, bits=3) < exact + 0.025
 
 
 def test_check_matches_the_model():
     # With n records, the Bayes rule has T / (T + 1/n) of the local mean's error.
-    records, owners, _ = draw(np.random.default_rng(5), 3000, 1, between_var=0.25, sizes=[60])
-    result = fs.check(pd.DataFrame({"g": owners, "x": records[:, 0]}), by="g")
+    sizes = (1, 2, 3, 5, 10, 20, 50)
+    records, owners, _ = draw(np.random.default_rng(5), 150_000, 1, between_var=0.25, sizes=sizes)
+    result = fs.check(pd.DataFrame({"g": owners, "x": records[:, 0]}), by="g", splits=2)
     ratios = [ratios["x"] for ratios in result.by_size.values()]
-    assert ratios == pytest.approx([0.25 / (0.25 + 1 / n) for n in (1, 2, 3, 5, 10, 20)], abs=0.03)
-    assert list(result.table().records) == ["all", "1", "2", "3-4", "5-9", "10-19", "20"]
+    assert ratios == pytest.approx([0.25 / (0.25 + 1 / n) for n in sizes], abs=0.03)
+    assert list(result.table().records) == ["all", "1", "2", "3-4", "5-9", "10-19", "20-49", "50+"]
     assert f"{result.score:.2f}" in repr(result)
 
 

@@ -122,7 +122,9 @@ def test_means_far_outside_the_plan():
 )
 def test_the_order_is_never_reversed(fit, means, se):
     result = fit(fs.Summaries.from_means(means, se=se))
-    assert (np.diff(result.estimate[np.argsort(means), 0]) >= 0).all()
+    assert never_reversed(result)
+    # A noisier mean is shrunk further, so only means of equal precision must keep their order.
+    assert np.ndim(se) or (np.diff(result.estimate[np.argsort(means), 0]) >= 0).all()
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e-100), (-3e100, 1e100), (7, -2)])

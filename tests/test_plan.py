@@ -3,6 +3,7 @@ import json
 import fedshrink as fs
 import numpy as np
 import pytest
+from fedshrink.federated import pilot_message
 
 
 @pytest.fixture
@@ -36,11 +37,8 @@ def test_every_byte_is_counted(flights, pilot, plan):
     traffic = plan.combine(messages, pilot).traffic
     assert (traffic.pilot_clients, traffic.coded_clients) == (16, 184)
     assert traffic.payload_bytes + traffic.framing_bytes == sum(map(len, messages.values()))
-    assert (traffic.framing_bytes, traffic.pilot_bytes, traffic.float32_bytes) == (
-        184 * 5,
-        16 * 18 * 8,
-        184 * 18 * 4,
-    )
+    assert (traffic.framing_bytes, traffic.float32_bytes) == (184 * 5, 200 * 18 * 4)
+    assert traffic.pilot_bytes == sum(len(pilot_message(each, name)) for name, each in pilot.items())
 
 
 @pytest.mark.parametrize("bits", [1, 3, 6])

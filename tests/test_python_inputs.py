@@ -225,8 +225,10 @@ def test_counts_and_standard_deviations_give_the_fit_of_the_records(flights):
     )
     assert result.columns == ("mean",)
     assert result.estimate == pytest.approx(expected.estimate)
-    known = fs.fit(halves, "group", "mean", counts="count", noise_var=900)
-    assert known.estimate == pytest.approx(fs.fit(flights, "group", "air_time", noise_var=900).estimate)
+    known = fs.fit(halves, "group", "mean", counts="count", noise_var=900, estimator="reml")
+    assert known.estimate == pytest.approx(
+        fs.fit(flights, "group", "air_time", noise_var=900, estimator="reml").estimate
+    )
 
 
 def test_rows_of_one_group_are_pooled_by_precision():

@@ -5,23 +5,50 @@ from typing import Any
 import numpy as np
 
 from fedshrink._base import checks
-from fedshrink.federated import InProcess, fresh_or_checked, run_round
+from fedshrink.federated import InProcess, Plan, fresh_or_checked, run_round
 from fedshrink.population import Check, Estimates, EstimatorName, Population, fit_model, held_out
-from fedshrink.tables import Names, Summaries, noise_evidence, read_rows, summarize
+from fedshrink.tables import Names, Summaries, as_summaries, summarize
 
 
-def _fit(summaries: Summaries, bits: float | None, seed: int | None, estimator: EstimatorName) -> Estimates:
-    seed, columns = fresh_or_checked(seed), summaries.labels.columns
-    if bits is None:
-        population = Population(columns, fit_model(summaries.moments, columns, estimator))
-    else:
-        population = run_round(InProcess(summaries), bits=bits, seed=seed, estimator=estimator, min_clients=1)
+def _summaries(table: Any, by: Any, values: Names, roles: dict[str, Any]) -> Summaries:
+    if not isinstance(table, Summaries):
+        if by is None:
+            raise TypeError("by must name the column of group ids, or be a vector of them")
+        table = summarize(table, by, values, **roles)
+    elif needless := [
+        name for name, given in ({"by": by, "values": values} | roles).items() if given is not None
+    ]:
+        raise TypeError(f"Summaries already say what {needless[0]} would")
+    if not len(table):
+        raise ValueError("the table has no rows")
+    summaries: Summaries = table
+    return summaries
+
+
+def _fit(
+    summaries: Summaries, bits: float | None, seed: int | None, estimator: EstimatorName, plan: Plan | None
+) -> Estimates:
+    seed, labels = fresh_or_checked(seed), summaries.labels
+    if plan is not None and not isinstance(plan, Plan):
+        raise TypeError(f"plan must be a Plan, not {type(plan).__name__}")
+    if plan is not None and bits not in (None, plan.bits):
+        raise ValueError(f"the plan is for {plan.bits:g} bits, not {bits}; leave bits out")
+    if bits is None and plan is None:
+        return Estimates(
+            Population(labels.columns, fit_model(summaries.moments, labels.columns, estimator, labels.ids)),
+            summaries,
+        )
+    summaries = as_summaries(summaries, columns=plan.columns if plan else None)
+    population = run_round(
+        InProcess(summaries),
+        bits=bits or 0.0,
+        seed=seed,
+        plan=plan,
+        estimator=estimator,
+        min_clients=1,
+        evidence=summaries.moments.evidence,
+    )
     return Estimates(population, summaries)
-
-
-def _need_groups(by: Any) -> None:
-    if by is None:
-        raise TypeError("by must name the column of group ids, or be a vector of them")
 
 
 def fit(
@@ -37,6 +64,9 @@ def fit(
     mean_var: Any = None,
     counts: Any = None,
     std: Any = None,
+    trials: Any = None,
+    exposure: Any = None,
+    plan: Plan | None = None,
 ) -> Estimates:
     """Estimate each group's true means, better than its own records can.
 
@@ -50,7 +80,8 @@ def fit(
         bits: None pools exact summaries. A number runs the real protocol, bytes and all, at that
             many bits for each mean.
         seed: Fixes the protocol's randomness.
-        estimator: "auto" lets columns inform each other and screens outliers. "reml" is lme4's
+        estimator: "auto" allows for skew, heavy tails and outliers, and lets columns inform each other.
+            "reml" is lme4's
             fit of each column alone.
         noise_var: The variance of one record, if it is known: a number, or one for each column.
         se: For a table whose rows are means, the columns that hold the values' standard errors.
@@ -59,6 +90,11 @@ def fit(
         counts: For a table whose rows are means, the column that holds the number of records
             behind each, or one for each value. It goes with `std` or `noise_var`.
         std: The columns that hold those records' standard deviations.
+        trials: For values that count events, the column that holds the number of trials. The
+            estimates are proportions, and equal those from a 0 or 1 for each trial.
+        exposure: For values that count events, the column that holds the time or population at
+            risk, or the number expected. The estimates are rates for one unit of it.
+        plan: Runs the protocol under this plan, without a pilot, in place of `bits` and `seed`.
 
     Returns:
         Each group's estimates and intervals, in the columns' own units, and the fitted population.
@@ -69,19 +105,23 @@ def fit(
 
     >>> table = {"school": list("aabbccddee"), "score": [1, 5, 3, 7, 4, 8, 6, 10, 9, 13]}
     >>> fit(table, by="school").estimate.round(1).ravel()
-    array([ 3.8,  5.3,  6.1,  7.7, 10.1])
+    array([ 3.7,  5.4,  6.1,  7.7, 10.2])
     """
-    roles = {"noise_var": noise_var, "se": se, "mean_var": mean_var, "counts": counts, "std": std}
-    if not isinstance(table, Summaries):
-        _need_groups(by)
-        table = summarize(table, by, values, **roles)
-    elif needless := [
-        name for name, given in ({"by": by, "values": values} | roles).items() if given is not None
-    ]:
-        raise TypeError(f"Summaries already say what {needless[0]} would")
-    if not len(table):
-        raise ValueError("the table has no rows")
-    return _fit(table, bits, seed, estimator)
+    roles = {
+        "noise_var": noise_var,
+        "se": se,
+        "mean_var": mean_var,
+        "counts": counts,
+        "std": std,
+        "trials": trials,
+        "exposure": exposure,
+    }
+    values = (
+        plan.columns
+        if values is None and isinstance(plan, Plan) and not isinstance(table, Summaries)
+        else values
+    )
+    return _fit(_summaries(table, by, values, roles), bits, seed, estimator, plan)
 
 
 def check(
@@ -92,33 +132,24 @@ def check(
     seed: int | None = 0,
     estimator: EstimatorName = "auto",
     *,
-    noise_var: Any = None,
     splits: int | None = None,
+    plan: Plan | None = None,
+    **roles: Any,
 ) -> Check:
-    """Measure on held-out records how much `fit` gains over the local means, and where it does not.
+    """Predict how much `fit` gains over the local means on this table, and say where it does not.
 
-    In each split a group trains on 1, 2, 3, 5, 10 or 20 of its records, at most half of them.
-    There are 20 `splits` by default, and down to 2 for a large table. `table`, `by`, `values`,
-    `bits`, `seed`, `estimator` and `noise_var` are as in `fit`, and so are the errors.
+    It refits `splits` times, each time with every mean nudged as its own records could have fallen:
+    20 times by default, and down to 2 for a large table. Every group counts at its real size.
+    `table`, `by`, `values`, `bits`, `seed`, `estimator`, `plan` and the `roles`, such as `noise_var`
+    or `trials`, are as in `fit`, and so are the errors.
     """
-    if isinstance(table, Summaries):
-        raise TypeError("check needs records to hold out, not Summaries")
-    _need_groups(by)
-    rows = read_rows(table, by, values)
-    labels, records = rows.labels, rows.records
-    count = (
-        int(np.clip(10**7 // max(records.values.size, 1), 2, 20))
-        if splits is None
-        else checks.integer("splits", splits)
-    )
-    splitting, coding = np.random.default_rng(fresh_or_checked(seed)).spawn(2)
+    summaries = as_summaries(_summaries(table, by, values, roles), columns=plan.columns if plan else None)
+    cells = max(summaries.counts.size, summaries.moments.deviations.rows.size // 4)
+    count = int(np.clip(10**6 // cells, 2, 20)) if splits is None else checks.integer("splits", splits)
+    nudging, coding = np.random.default_rng(fresh_or_checked(seed)).spawn(2)
     return held_out(
-        labels,
-        records,
-        lambda training: (
-            _fit(Summaries(labels, training), bits, int.from_bytes(coding.bytes(16)), estimator).estimate
-        ),
+        summaries,
+        lambda each: _fit(each, bits, int.from_bytes(coding.bytes(16)), estimator, plan),
         count,
-        splitting,
-        noise_evidence(noise_var, labels.columns),
+        nudging,
     )

@@ -8,7 +8,9 @@ from fedshrink._api import check, fit
 from fedshrink._base.text import printable
 from fedshrink.cli import _figures
 from fedshrink.cli._parser import COLUMN_OPTIONS
+from fedshrink.cli._stored import load
 from fedshrink.cli._write import check_outputs, report
+from fedshrink.federated import Plan
 from fedshrink.population import Estimates
 from fedshrink.tables.files import Columns, Request, output_format, read_table
 
@@ -48,9 +50,10 @@ def deliver(estimates: Estimates, options: Namespace, *extras: object) -> None:
 
 def estimate(options: Namespace) -> None:
     check_delivery(options, options.file)
-    if options.check and (options.se or options.mean_var or options.counts or options.std):
-        raise ValueError("--check needs records to hold out, which a table of means does not have")
-    shared = read_options(options, options.values)
+    check_outputs([options.output, options.plot], [options.plan])
+    plan = None if options.plan is None else load(Plan, options.plan)
+    shared = read_options(options, options.values or (plan.columns if plan else None))
+    shared["plan"] = plan
     shared |= {"bits": options.bits, "estimator": options.estimator, "noise_var": options.noise_var}
     estimates = fit(seed=options.seed, **shared)
     deliver(estimates, options, *([check(seed=options.seed or 0, **shared)] if options.check else []))

@@ -13,6 +13,8 @@ COLUMN_OPTIONS: dict[str, tuple[Literal["ids", "numbers", "either"], str]] = {
     "mean_var": ("numbers", "where rows are means: the columns of their variances, as metafor's vi"),
     "counts": ("numbers", "where rows are means: the column, or columns, of their counts of records"),
     "std": ("numbers", "with --counts: the columns of the records' standard deviations"),
+    "trials": ("numbers", "where values count events: the column of the numbers of trials"),
+    "exposure": ("numbers", "where values count events: the column of the time at risk, or number expected"),
 }
 
 
@@ -146,8 +148,9 @@ def _add_table_commands(commands: Any) -> None:
     _model_options(estimate, bits=None)
     _estimator_option(estimate)
     estimate.add_argument(
-        "--check", action="store_true", help="also measure the gain over local means on held-out records"
+        "--plan", metavar="PLAN.json", help="run the protocol under this plan, without a pilot"
     )
+    estimate.add_argument("--check", action="store_true", help="also predict the gain over the local means")
     _result_options(estimate)
 
     plan = _command(commands, "plan", "_protocol:plan", "on the server: plan a round")

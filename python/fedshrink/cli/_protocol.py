@@ -4,34 +4,23 @@ import re
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from fedshrink import formats
 from fedshrink._base.files import write_bytes
 from fedshrink._base.text import counted, listing, printable
 from fedshrink.channel import FRAMING_BYTES
 from fedshrink.cli import _inbox
 from fedshrink.cli._estimate import check_delivery, deliver, read_options, report_notes
 from fedshrink.cli._parser import split_names
+from fedshrink.cli._stored import load
 from fedshrink.cli._write import check_outputs, report
-from fedshrink.federated import Plan
+from fedshrink.federated import Pilot, Plan
 from fedshrink.population import Population
 from fedshrink.tables import Summaries, summarize
-from fedshrink.tables.files import read_bytes
 
 _NOT_JSON = re.compile(r"(?i)\.([ct]sv|xlsx?|ods|parquet|feather|arrow|gz|bz2|xz|zst|zip|ya?ml)")
-
-Stored = TypeVar("Stored", Plan, Population)
-
-
-def _load(kind: type[Stored], path: str) -> Stored:
-    data = read_bytes(path, formats.MAX_BYTES)
-    try:
-        return kind.from_json(data)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
 
 
 def _summaries(options: Namespace, values: Sequence[str] | None, noise_var: Any = None) -> Summaries:
@@ -60,20 +49,24 @@ def plan(options: Namespace) -> None:
         )
     shared = {"bits": options.bits, "seed": options.seed, "clients": options.clients}
     if options.file is not None:
-        pilot = _summaries(options, options.values, options.noise_var)
+        pilot = Pilot.of(_summaries(options, options.values, options.noise_var))
         made = Plan.from_pilot(pilot, **shared)
-        report(
-            f"Pilot: {counted(len(pilot), 'client')}, {2 * made.float32_bytes * len(pilot):,} "
-            "bytes as exact summaries.",
-            options.output,
-        )
+        size = f"{pilot.total_bytes:,} bytes as rounded summaries"
+        report(f"Pilot: {counted(len(pilot.clients), 'client')}, {size}.", options.output)
     elif options.population is not None:
-        made = Plan.from_population(_load(Population, options.population), **shared)
+        made = Plan.from_population(load(Population, options.population), **shared)
     elif options.center is None or options.values is None:
         raise ValueError("--scale needs --center and --values")
     else:
         names = [name for typed in options.values for name in split_names(typed)]
-        made = Plan.from_scale(names, options.center, options.scale, noise_var=options.noise_var, **shared)
+        made = Plan.from_scale(
+            names,
+            options.center,
+            options.scale,
+            noise_var=options.noise_var,
+            exposure=1.0 if options.exposure else None,
+            **shared,
+        )
     write_bytes(options.output, made.to_json().encode())
     report(printable(made).strip("<>"), options.output)
 
@@ -83,7 +76,7 @@ def encode(options: Namespace) -> None:
         raise ValueError("give this client's id with --client, or a column of ids with --by")
     if options.client == "":
         raise ValueError("--client is empty; give this client's id")
-    made = _load(Plan, options.plan)
+    made = load(Plan, options.plan)
     summaries = _summaries(options, made.columns)
     if options.by is not None and options.client is not None:
         summaries = summaries.take(np.array(summaries.labels.clients, dtype=object) == options.client)
@@ -109,7 +102,7 @@ def combine(options: Namespace) -> None:
     files = list(_inbox.message_files(options.messages))
     _check_document(options.output, [options.plan, options.file, *files])
     _need_pilot_ids(options)
-    made = _load(Plan, options.plan)
+    made = load(Plan, options.plan)
     pilot = None if options.file is None else _summaries(options, made.columns)
     messages = map(_inbox.read_message, files)
     population = made.combine(messages, pilot, estimator=options.estimator, min_clients=options.min_clients)
@@ -119,6 +112,6 @@ def combine(options: Namespace) -> None:
 
 def personalize(options: Namespace) -> None:
     check_delivery(options, options.file, options.population)
-    population = _load(Population, options.population)
+    population = load(Population, options.population)
     summaries = summarize(**read_options(options, population.columns))
     deliver(population.personalize(summaries, options.by), options)

@@ -1,6 +1,5 @@
 """The server's collection of one round's messages."""
 
-import numbers
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -12,25 +11,18 @@ from fedshrink import formats
 from fedshrink._base import checks
 from fedshrink._base.text import counted, listing
 from fedshrink.channel import FRAMING_BYTES, Message, message_bytes
+from fedshrink.federated._clients import Client, client_name
+from fedshrink.federated._pilot import Pilot
 from fedshrink.formats import Wire
 from fedshrink.population import EstimatorName, Population, Traffic, fit_model
 from fedshrink.summaries import Moments, concatenate
-from fedshrink.tables import gather
 
-Client = str | int
 Messages = Mapping[Any, Message] | Iterable[tuple[Client, Message]]
 
 # Clients times columns in one fit, which takes about 65 bytes for each.
 MAX_CELLS = 2**30
 # Cells decoded at a time, which keeps the working arrays in the cache.
 _BATCH_CELLS = 2**17
-
-
-def client_name(client: Client) -> str:
-    if isinstance(client, bool) or not isinstance(client, str | numbers.Integral):
-        raise TypeError(f"a client's id must be a string or an integer, not {client!r}")
-    # A file's name can hold bytes that are not text.
-    return str(client).encode(errors="backslashreplace").decode()
 
 
 class Aggregator:
@@ -127,11 +119,11 @@ class Aggregator:
         wire, least = self._wire, checks.integer("min_clients", min_clients)
         if (cells := (len(self) + len(self._further)) * len(wire.columns)) > MAX_CELLS:
             raise ValueError(f"a round may have at most {MAX_CELLS:,} messages times columns, not {cells:,}")
-        exact = [] if pilot is None else [gather(pilot, wire.columns)]
-        piloted = {client for part in exact for client in part.labels.clients}
-        if exact and exact[0].labels.numbered and (shared := sorted(piloted & self._first.keys())):
+        pilots = [] if pilot is None else [Pilot.of(pilot, wire.columns)]
+        piloted = {client for each in pilots for client in each.clients}
+        if pilots and pilots[0].numbered and (shared := sorted(piloted & self._first.keys())):
             raise ValueError(
-                f"the pilot has no ids of its own, and its numbers are also the ids of clients "
+                "the pilot has no ids of its own, and its numbers are also the ids of clients "
                 f"{listing(shared, 3)}; name the pilot's clients with groups=, so that each counts once"
             )
         settled, rejected = self._settle_repeats()
@@ -142,39 +134,46 @@ class Aggregator:
         damaged: dict[int, str] = {}
 
         def parts() -> Iterator[Moments]:
-            # A pilot client that also sent a message counts once, by its exact summary.
+            # A pilot client that also sent a message counts once, by its summary.
             used, start = ~np.fromiter(map(piloted.__contains__, clients), bool, len(clients)), 0
             for part, reasons in self._decoded(clients, messages):
                 damaged.update(reasons)
                 used[list(reasons)] = False
                 kept, start = used[start : start + len(part)], start + len(part)
                 yield part if kept.all() else part.take(kept)
-            yield from (wire.admit(part.moments) for part in exact)
+            yield from (wire.admit(each.moments) for each in pilots)
 
-        moments = concatenate(parts(), len(clients) + sum(map(len, exact))) if clients or exact else None
+        moments = concatenate(parts(), len(clients) + len(piloted)) if clients or pilots else None
         rejected |= {clients[row]: reason for row, reason in damaged.items()}
         if moments is None or len(clients) - len(damaged) < fewest_messages or len(moments) < least:
             raise ValueError(_too_few(len(clients) - len(damaged), len(self), len(piloted), least, rejected))
+
+        def names() -> list[str]:
+            coded = (
+                client for row, client in enumerate(clients) if row not in damaged and client not in piloted
+            )
+            return [*coded, *sorted(piloted)]
+
         return Population(
             wire.columns,
-            fit_model(moments, wire.columns, estimator),
+            fit_model(moments, wire.columns, estimator, names),
             round=wire.round,
-            traffic=self._traffic(len(piloted)),
+            traffic=self._traffic(piloted, sum(each.total_bytes for each in pilots)),
             rejected=dict(sorted(rejected.items())),
         )
 
-    def _traffic(self, piloted: int) -> Traffic:
+    def _traffic(self, piloted: set[str], pilot_bytes: int) -> Traffic:
         """Every distinct message counts, used or not."""
         sizes = np.fromiter((len(message) for _, message in self._pairs()), int)
         framing, numbers = int(np.minimum(sizes, FRAMING_BYTES).sum()), self._wire.summary_numbers()
         return Traffic(
             columns=len(self._wire.columns),
-            pilot_clients=piloted,
-            pilot_bytes=8 * numbers * piloted,
+            pilot_clients=len(piloted),
+            pilot_bytes=pilot_bytes,
             coded_clients=len(self),
             payload_bytes=int(sizes.sum()) - framing,
             framing_bytes=framing,
-            float32_bytes=4 * numbers * len(self),
+            float32_bytes=4 * numbers * (len(self) + sum(client not in self._first for client in piloted)),
         )
 
     def to_json(self) -> str:

@@ -1,72 +1,107 @@
-"""The pilot: the few clients whose exact summaries set a round's centres and scales."""
+"""The pilot: the few clients whose rounded summaries set a round's centres and scales."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from fedshrink._base.arrays import Flags, Integers, ratio
-from fedshrink.channel import Envelope
-from fedshrink.formats.v1 import NARROW_COLUMNS
-from fedshrink.summaries import Deviations
-from fedshrink.tables import Summaries
+from fedshrink._base.arrays import Flags
+from fedshrink.channel import Envelope, Message
+from fedshrink.federated._clients import Client, client_name
+from fedshrink.federated._planning import NARROW_COLUMNS
+from fedshrink.formats.v2 import decode_pilot, encode_pilot
+from fedshrink.summaries import Counts, Evidence, Moments, RecordVariance, concatenate
+from fedshrink.tables import Names, as_summaries, column_names, gather
 
-PILOT_CLIENTS = 16
+# Fewer clients cannot outvote one that is wrong, and more improve a plan by little.
+_FEWEST_CLIENTS, _MOST_CLIENTS = 5, 16
+# In a wide round one client in this many is in the pilot, which keeps it under a third of the bytes.
+_WIDE_SHARE = 14
 # The summary of two records is those records, and that of three or four leaves few to try.
 FEWEST_RECORDS = 5
 
 
-def has_enough(counts: Integers, fewest: int = FEWEST_RECORDS) -> Flags:
+def has_enough(counts: Counts, fewest: int = FEWEST_RECORDS) -> Flags:
     """The clients that have so many records in each column that they have at all."""
     return np.asarray(((counts == 0) | (counts >= fewest)).all(1) & counts.any(1))
 
 
-def choose_pilot(clients: Sequence[str], counts: Integers, reachable: Flags, seed: int) -> Flags:
-    """Random `reachable` clients: 16, or all but two, and the first two with any column that those lack.
+def choose_pilot(clients: Sequence[str], counts: Counts, reachable: Flags, seed: int) -> Flags:
+    """Random `reachable` clients, but not the last two, and the first two with any column that those lack.
 
     Those with enough records come first. The choice does not depend on the clients' order.
     """
     order = np.argsort(Envelope(seed).streams(clients) >> 1 | (~has_enough(counts)).astype(np.uint64) << 63)
     order = order[reachable[order]]
-    size = min(PILOT_CLIENTS, max(len(order) - 2, 2))
+    share = _MOST_CLIENTS if counts.shape[1] <= NARROW_COLUMNS else len(clients) // _WIDE_SHARE
     chosen = np.zeros(len(clients), bool)
-    chosen[order[:size]] = True
+    chosen[order[: min(max(share, _FEWEST_CLIENTS), _MOST_CLIENTS, max(len(order) - 2, 2))]] = True
     if (rare := np.count_nonzero(counts[chosen], axis=0) < 2).any():
         present = counts[:, rare][order] > 0
         chosen[order] |= (present & (present.cumsum(0) <= 2)).any(1)
     return chosen
 
 
-def _product_cells(width: int) -> tuple[Integers, ...]:
-    return np.triu_indices(width) if width <= NARROW_COLUMNS else (np.arange(width),) * 2
+def pilot_message(records: Any, client: Client, columns: Names = None) -> bytes:
+    """What a client of the pilot sends: its summary, rounded to a fraction of its own noise.
+
+    It takes two or three bytes a column. It is compressed, not private.
+
+    Args:
+        records: A table or array of the client's records, or its `Summaries`.
+        client: Its id, unique in the round.
+        columns: The round's columns, which the server must also give to `Plan.from_pilot`. By
+            default they are all that hold numbers.
+
+    Raises:
+        ValueError: If a column is lacking, or the summaries are of several clients.
+    """
+    summaries = as_summaries(records, columns=columns)
+    if len(summaries) != 1:
+        raise ValueError(f"a pilot's message holds one client's summary, not {len(summaries)}")
+    return encode_pilot(summaries.moments, [client_name(client)], summaries.labels.columns)[0]
 
 
-def pack_summary(summary: Summaries) -> bytes:
-    """One client's counts, means and within cross-products, as float64. It holds no row of a record."""
-    products = (summary.sample_var * summary.moments.dof)[0]
-    if 1 < len(products) <= NARROW_COLUMNS and len(rows := summary.moments.deviations.rows):
-        products = (rows.T @ rows)[_product_cells(len(products))]
-    return np.concatenate([summary.counts[0], summary.means[0], products]).astype("<f8").tobytes()
+@dataclass(frozen=True)
+class Pilot:
+    """The pilot as the server sees it, which is the same whether it came as messages or as summaries.
 
+    Attributes:
+        numbered: Whether its clients came without ids.
+    """
 
-def unpack_summary(data: bytes, columns: Sequence[str]) -> Summaries:
-    width, (first, second) = len(columns), _product_cells(len(columns))
-    if len(data) != 8 * (2 * width + len(first)):
-        raise ValueError("the summary has the wrong length")
-    counts, means, products = np.split(np.frombuffer(data, "<f8"), [width, 2 * width])
-    squares = products[first == second]
-    sample_var = ratio(squares, counts - 1)
-    summary = Summaries.from_means([means], [counts], sample_var=[sample_var], columns=columns)
-    if not 1 < width <= NARROW_COLUMNS:
-        return summary
-    # Any rows with these cross-products serve the fit as well as the records' own.
-    std, correlation = np.sqrt(np.abs(squares)), np.zeros((width, width))
-    correlation[second, first] = ratio(products, std[first] * std[second])
-    if not (np.isfinite(std).all() and (np.abs(correlation) <= 1.001).all()):
-        raise ValueError("the summary's cross-products are not those of any records")
-    values, vectors = np.linalg.eigh(correlation)
-    rows = (vectors * np.sqrt(np.maximum(values, 0.0))).T * std
-    return replace(
-        summary,
-        moments=replace(summary.moments, deviations=Deviations.complete(rows, np.zeros(width, np.int64))),
-    )
+    clients: list[str]
+    columns: tuple[str, ...]
+    moments: Moments
+    total_bytes: int
+    numbered: bool = False
+
+    @classmethod
+    def of_messages(cls, messages: Mapping[str, bytes], columns: tuple[str, ...]) -> Self:
+        """The pilot that sent these messages."""
+        clients = sorted(messages)
+        parts = [decode_pilot(messages[client], client, columns) for client in clients]
+        return cls(clients, columns, concatenate(parts, len(parts)), sum(map(len, messages.values())))
+
+    @classmethod
+    def of(cls, given: Any, columns: Names = None) -> "Pilot":
+        """The pilot from its clients' messages, summaries or records."""
+        if isinstance(given, Pilot):
+            return given
+        if isinstance(given, Mapping) and given and all(isinstance(each, Message) for each in given.values()):
+            if columns is None:
+                raise TypeError("a pilot's messages do not name their columns; give them as columns=")
+            return cls.of_messages(
+                {client_name(client): bytes(each) for client, each in given.items()}, column_names(columns)
+            )
+        summaries = gather(given, columns)
+        labels, evidence = summaries.labels, summaries.moments.evidence
+        messages = encode_pilot(summaries.moments, labels.clients, labels.columns)
+        pilot = cls.of_messages(dict(zip(labels.clients, messages, strict=True)), labels.columns)
+        return replace(pilot, numbered=labels.numbered).knowing(evidence)
+
+    def knowing(self, evidence: Evidence) -> Self:
+        """With the noise of one record, if `evidence` knows it. A message does not carry it."""
+        known = isinstance(evidence, RecordVariance) and self.moments.evidence.estimated
+        return replace(self, moments=replace(self.moments, evidence=evidence)) if known else self

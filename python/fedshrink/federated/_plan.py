@@ -3,16 +3,18 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fedshrink import formats
 from fedshrink._base.text import listing
-from fedshrink.federated._aggregator import Aggregator, Client, Messages, client_name
-from fedshrink.federated._planning import Scales, evidence_for, fresh_or_checked, plan_wire
+from fedshrink.federated._aggregator import Aggregator, Messages
+from fedshrink.federated._clients import Client, client_name
+from fedshrink.federated._pilot import Pilot
+from fedshrink.federated._planning import NARROW_COLUMNS, Scales, fresh_or_checked, plan_wire
 from fedshrink.formats import Wire
+from fedshrink.formats.v2 import KINDS
 from fedshrink.population import EstimatorName, Population
-from fedshrink.summaries import LARGEST, SMALLEST
-from fedshrink.tables import Names, Summaries, as_summaries, column_names, gather, per_column
+from fedshrink.summaries import LARGEST, SMALLEST, Support
+from fedshrink.tables import Names, Summaries, as_summaries, column_names, noise_evidence, per_column
 
 
 class Plan:
@@ -23,7 +25,8 @@ class Plan:
 
     These arguments are common to all three:
         bits: The payload bits for each mean, from 0.1 to 24. Up to 32 columns, evidence of the
-            noise takes as many again. Past that, it and the counts add under half a bit a column.
+            noise takes as many again. Past that, the means share their bits with the evidence and
+            the counts, and all together take under half a bit a column more than this.
         seed: Fixes the shared randomness, for a repeatable run. By default it is fresh.
         clients: About how many will send. The more there are, the less evidence each sends.
     """
@@ -33,19 +36,29 @@ class Plan:
 
     @classmethod
     def from_pilot(
-        cls, summaries: Any, bits: float = 3, *, seed: int | None = None, clients: int | None = None
+        cls,
+        summaries: Any,
+        bits: float = 3,
+        *,
+        seed: int | None = None,
+        clients: int | None = None,
+        columns: Names = None,
+        noise_var: Any = None,
     ) -> Self:
-        """A plan from the exact summaries of about 16 random clients.
+        """A plan from the summaries of 5 to 16 random clients.
 
         `summaries` comes from `summarize`, or is a mapping or list of each client's records or
         summary. The plan keeps none of them: pass them to `combine` for them to count in the fit.
+        It may also map each client's id to its `pilot_message`. Then give the `columns`, and
+        `noise_var` if one record's variance is known.
         `bits`, `seed` and `clients` are described under `Plan`.
 
         Raises:
             ValueError: If some column has no value in the pilot.
         """
-        pilot = gather(summaries)
-        columns, present = pilot.labels.columns, pilot.counts > 0
+        pilot = Pilot.of(summaries, columns)
+        columns, present = pilot.columns, pilot.moments.counts > 0
+        pilot = pilot.knowing(noise_evidence(noise_var, columns))
         if not present.any(0).all():
             empty = listing(columns[column] for column in np.flatnonzero(~present.any(0)))
             raise ValueError(f"the pilot has no values in column {empty}; add a client that has some")
@@ -55,11 +68,12 @@ class Plan:
     def from_scale(
         cls,
         columns: Names,
-        center: ArrayLike,
-        scale: ArrayLike,
+        center: Any,
+        scale: Any,
         bits: float = 3,
         *,
-        noise_var: ArrayLike | None = None,
+        noise_var: Any = None,
+        exposure: Any = None,
         seed: int | None = None,
         clients: int | None = None,
     ) -> Self:
@@ -67,8 +81,9 @@ class Plan:
 
         Both are a number or one for each of `columns`; a dict or a Series is matched by name.
         `noise_var` is one record's variance, if
-        it is known; clients then send no evidence of it. `bits`, `seed` and `clients` are described
-        under `Plan`.
+        it is known; clients then send no evidence of it. For counts of events, `exposure` is a
+        typical client's, and `center` and `scale` are those of the rates. `bits`, `seed` and `clients`
+        are described under `Plan`.
 
         Raises:
             ValueError: If a scale is not positive, or there is not one for each column.
@@ -76,10 +91,29 @@ class Plan:
         names = column_names(columns)
         middle = per_column("center", center, names, -LARGEST, LARGEST)
         half_var = per_column("scale", scale, names, SMALLEST, LARGEST) ** 2 / 2
-        scales = (
-            Scales(middle, half_var, half_var, evidence_for(len(names), joint=True))
+        kind, record_var = (
+            ("records", half_var)
             if noise_var is None
-            else Scales(middle, half_var, per_column("noise_var", noise_var, names), "known")
+            else ("known", per_column("noise_var", noise_var, names))
+        )
+        size = np.ones(len(names))
+        if exposure is not None:
+            kind, record_var, size = (
+                "exposure",
+                per_column("center", center, names, 0.0, LARGEST),
+                per_column("exposure", exposure, names, SMALLEST, LARGEST),
+            )
+        # Clients of a narrow round say whether their records can be negative, or other than 0 and 1.
+        support = np.full(
+            len(names), Support.BINARY if len(names) <= NARROW_COLUMNS else Support.REAL, np.int8
+        )
+        scales = Scales(
+            KINDS[kind],
+            middle,
+            half_var,
+            record_var,
+            np.where(exposure is None, support, np.int8(Support.NON_NEGATIVE)),
+            size,
         )
         return cls(plan_wire(names, scales, bits, seed, clients), bits)
 
@@ -119,24 +153,25 @@ class Plan:
         """What one client's summary would take without coding, as float32."""
         return 4 * self._wire.summary_numbers()
 
-    def encode(self, records: Any, client: Client) -> bytes:
+    def encode(self, records: Any, client: Client, **roles: Any) -> bytes:
         """One client's message, from a table or array of its `records`, or from its summary.
 
-        `client` is its id, unique in the round. The message is compressed, not private.
+        `client` is its id, unique in the round. The `roles`, such as `trials` or `se`, name further
+        columns as in `fit`. The message is compressed, not private.
 
         Raises:
             ValueError: If a column is lacking, or the records are not of the kind that was planned for.
         """
-        summaries = as_summaries(records, columns=self.columns)
+        summaries = as_summaries(records, columns=self.columns, **roles)
         if len(summaries) != 1:
             raise ValueError(f"encode takes one client's summary, not {len(summaries)}; use encode_all")
         return self._wire.encode(summaries.moments, [client_name(client)])[0]
 
-    def encode_all(self, table: Any, by: Any = None) -> dict[str, bytes]:
-        """As `encode`, for each group `by` of a `table`, or each of some `Summaries`, by client's id."""
+    def encode_all(self, table: Any, by: Any = None, **roles: Any) -> dict[str, bytes]:
+        """As `encode` with these `roles`, for each group `by` of a `table` or of `Summaries`, by id."""
         if by is None and not isinstance(table, Summaries):
             raise TypeError("encode_all needs by, to tell the clients apart")
-        summaries = as_summaries(table, by, self.columns)
+        summaries = as_summaries(table, by, self.columns, **roles)
         clients = summaries.labels.clients
         return dict(zip(clients, self._wire.encode(summaries.moments, clients), strict=True))
 

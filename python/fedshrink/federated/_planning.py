@@ -1,6 +1,5 @@
 """Chooses a round's centres, scales and channel."""
 
-import math
 import secrets
 from dataclasses import dataclass
 from typing import Self
@@ -8,36 +7,55 @@ from typing import Self
 import numpy as np
 
 from fedshrink._base import checks
-from fedshrink._base.arrays import Floats, ratio
+from fedshrink._base.arrays import Flags, Floats, ratio
 from fedshrink.channel import Channel
 from fedshrink.formats import Wire
-from fedshrink.formats.v1 import LAST_SEED, NARROW_COLUMNS, EvidenceName, Wire1, count_bits
-from fedshrink.model import Model, Noise, Screen, pooled_variance
-from fedshrink.summaries import SMALLEST, MeanVariances, Moments, RecordVariance
+from fedshrink.formats.v2 import KINDS, Kind, Schedule, Wire2, count_bits, kind_of
+from fedshrink.model import Model, column_quantile, typical_variance
+from fedshrink.summaries import LARGEST, SMALLEST, MeanVariances, Moments, Supports
 
 LEAST_BITS, MOST_BITS = 0.1, 24.0
-# In a wide plan, the bits a column that evidence of the noise may take, and that counts may take
-# before they come out of the means' share.
-_EVIDENCE_BITS, _COUNT_BITS = 0.16, 0.08
-# With few clients, each still sends enough evidence for a column to hear from this many.
-_EVIDENCE_CLIENTS = 50
+#: Up to this many columns, evidence of the noise comes on top of the means' bits.
+NARROW_COLUMNS = 32
 # In a narrow plan, evidence from this many clients is ample.
 _AMPLE_CLIENTS = 5000
+# In a wide plan, each column hears evidence from about this many clients if the bits allow it.
+_EVIDENCE_CLIENTS = 80
+# They do not if a number would get fewer bits than this, below which its noise grows quickly.
+_LEAST_NUMBER_BITS = 1.5
+# Whatever the bits, it hears from this many clients, and from this share of them.
+_FEWEST_EVIDENCE_CLIENTS, _LEAST_EVIDENCE = 20, 0.1
+# A wide plan that is not told how many clients will send plans for this many.
+_USUAL_CLIENTS = 200
+# A wide message aims at this many bits a column over the budget. The promise is half a bit, and the
+# rest is for scales that a pilot has misjudged.
+_WIDE_EXTRA = 0.3
+# A pilot client this many typical distances out, or this many times as spread, sets no scale.
+_STRAY = 8.0
 
 
 def fresh_or_checked(seed: int | None) -> int:
     """The `seed`, or for None a new one from the operating system."""
-    return secrets.randbits(128) if seed is None else checks.integer("seed", seed, 0, LAST_SEED)
+    return secrets.randbits(128) if seed is None else checks.integer("seed", seed, 0, 2**128 - 1)
 
 
 def _coarse(values: Floats, scale: Floats) -> Floats:
-    """To about a thousandth of `scale`, so that the plan's key does not hang on a pilot's rounding errors."""
+    """To about a thousandth of `scale`, so that the plan's key does not hang on rounding errors."""
     step = np.ldexp(1.0, np.frexp(scale)[1] - 11)
     return np.asarray(np.rint(values / step) * step)
 
 
-def evidence_for(columns: int, joint: bool) -> EvidenceName:
-    return "contrast" if joint and 1 < columns <= NARROW_COLUMNS else "std"
+def _ordinary(pilot: Moments) -> Flags:
+    """The cells near the medians. Too small a scale costs only bits, and too large a one costs precision."""
+    present, repeated, spread = pilot.counts > 0, pilot.dof > 0, np.sqrt(pilot.sample_var)
+    distance = np.abs(pilot.means - column_quantile(pilot.means, 0.5, present))
+    usual_spread = column_quantile(spread, 0.5, repeated)
+    usual = np.maximum(column_quantile(distance, 0.5, present), usual_spread)
+    stray = ((distance > _STRAY * usual) & (usual > 0)) | (
+        (spread > _STRAY * usual_spread) & (usual_spread > 0)
+    )
+    ordinary = present & ~stray
+    return np.asarray(ordinary | (present & ~ordinary.any(0)))
 
 
 @dataclass(frozen=True)
@@ -46,45 +64,78 @@ class Scales:
 
     Attributes:
         noise_var: The variance of one record, or of a typical mean if clients give standard errors.
+        typical_size: A typical exposure or standard error.
         counts_cost: The bits a column that clients' counts are expected to take.
     """
 
+    kind: Kind
     center: Floats
     between_var: Floats
     noise_var: Floats
-    evidence: EvidenceName
+    support: Supports
+    typical_size: Floats
     counts_cost: float = 0.0
 
     @classmethod
     def of_pilot(cls, pilot: Moments) -> Self:
-        present = pilot.counts > 0
-        used = present & ~Screen.fit(pilot).flags(pilot)
-        used |= present & ~used.any(0)
+        """The scales of the pilot's ordinary clients."""
+        used, evidence = _ordinary(pilot), pilot.evidence
+        clients = used.sum(0)
         center = np.mean(pilot.means, axis=0, where=used)
-        total_var = ratio(np.sum((pilot.means - center) ** 2, axis=0, where=used), used.sum(0) - 1)
-        evidence: EvidenceName
-        if isinstance(pilot.evidence, MeanVariances):
-            evidence, noise_var = "se", np.nanmedian(np.where(used, pilot.evidence.variance, np.nan), axis=0)
-        elif isinstance(pilot.evidence, RecordVariance):
-            evidence, noise_var = "known", pilot.evidence.variance
+        total_var = ratio(np.sum((pilot.means - center) ** 2, axis=0, where=used), clients - 1)
+        size, shares = column_quantile(pilot.counts.astype(np.float64), 0.5, used), ratio(1, pilot.counts)
+        if isinstance(evidence, MeanVariances):
+            noise_var, shares = column_quantile(evidence.variance, 0.5, used), np.ones_like(shares)
+            size = np.sqrt(noise_var)
+        elif evidence.estimated:
+            found = typical_variance(used, pilot.dof, pilot.sample_var)
+            noise_var = np.where((pilot.dof * used).any(0), found, total_var / 2)
         else:
-            evidence, dof = evidence_for(pilot.width, len(pilot.deviations) > 0), pilot.dof * used
-            noise_var = np.where(dof.any(0), pooled_variance(dof, pilot.sample_var), total_var / 2)
-        explained = noise_var * np.mean(ratio(1, pilot.counts), axis=0, where=used)
-        between_var = np.maximum(total_var - explained, 0.0)
-        return cls(center, between_var, noise_var, evidence, count_bits(pilot))
+            noise_var = evidence.record_variance(pilot.counts * used, pilot.means)
+        explained = noise_var * np.mean(shares, axis=0, where=used)
+        # The centre's own error adds to every mean's distance from it.
+        between_var = np.maximum(total_var - explained, 0.0) + np.maximum(total_var, explained) / clients
+        size = np.where(size > 0, size, np.maximum(np.sqrt(between_var), SMALLEST))
+        return cls(
+            kind_of(pilot),
+            center,
+            between_var,
+            noise_var,
+            pilot.support.max(0),
+            size,
+            count_bits(pilot, size),
+        )
 
     @classmethod
     def of_model(cls, model: Model) -> Self:
-        if not isinstance(model.noise, Noise):
-            return cls(
-                model.mean, model.between_var, np.maximum(model.typical_var - model.between_var, 0.0), "se"
-            )
-        width = len(model.mean)
-        evidence: EvidenceName = (
-            "known" if np.isinf(model.noise_dof).all() else evidence_for(width, joint=True)
+        """The scales of an earlier fit."""
+        ones, between_var = np.ones_like(model.clients), model.prior.between_var
+        kind = KINDS[model.noise.source]
+        mean_var = np.maximum(model.typical_var - between_var, SMALLEST**2)
+        noise_var = model.noise.of_means(ones) + model.noise.hidden_var if model.noise.known else mean_var
+        size = ratio(noise_var, mean_var, 1.0) if model.noise.known else np.sqrt(mean_var)
+        return cls(
+            kind,
+            model.center.coefficients[0],
+            between_var,
+            noise_var,
+            model.outcome.support,
+            np.clip(size, SMALLEST, LARGEST),
         )
-        return cls(model.mean, model.between_var, model.noise.of_means(np.ones(width)), evidence)
+
+
+def _schedule(scales: Scales, bits: float, clients: int | None) -> tuple[Schedule, float]:
+    """Who sends what evidence of the noise, and the bits for each number that is sent."""
+    width, sends = len(scales.center), scales.kind.sends_spread
+    if width <= NARROW_COLUMNS:
+        senders = max(min(_AMPLE_CLIENTS / (clients or 1), 1.0), 1 / 16)
+        return Schedule(senders, senders / 2 * (sends and width > 1), width), bits
+    room, crowd = bits + _WIDE_EXTRA - scales.counts_cost, clients or _USUAL_CLIENTS
+    share = min(_EVIDENCE_CLIENTS / crowd, room / min(bits, _LEAST_NUMBER_BITS) - 1)
+    share = min(max(share, _LEAST_EVIDENCE, _FEWEST_EVIDENCE_CLIENTS / crowd), 1.0) * sends
+    # Half of the evidence is contrasts, and half is standard deviations.
+    window = min(max(round(width * share / (2 - share)), 1), width)
+    return Schedule(1.0, share / 2, window), max(min(room / (1 + share), bits), bits / 4, LEAST_BITS)
 
 
 def plan_wire(
@@ -95,35 +146,31 @@ def plan_wire(
     clients: int | None,
     round: int = 1,
 ) -> Wire:
-    center, between_var, noise_var, evidence = (
-        scales.center,
-        scales.between_var,
-        scales.noise_var,
-        scales.evidence,
-    )
+    """The wire of a round with these `scales`."""
     bits = checks.number("bits", bits, LEAST_BITS, MOST_BITS)
-    seed = fresh_or_checked(seed)
-    crowd = math.inf if clients is None else checks.integer("clients", clients)
-    rotation, mean_bits = min(math.ceil((clients or 1) / _AMPLE_CLIENTS), 16), bits
-    if len(columns) > NARROW_COLUMNS:
-        rotation = math.ceil(min(bits / _EVIDENCE_BITS, crowd / _EVIDENCE_CLIENTS))
-        mean_bits = max(bits - max(scales.counts_cost - _COUNT_BITS, 0.0), bits / 4, LEAST_BITS)
+    schedule, number_bits = _schedule(
+        scales, bits, None if clients is None else checks.integer("clients", clients)
+    )
+    center, known = scales.center, scales.kind.name == "known"
     # Where no spread was seen, a small scale is the safe guess: it can only cost bits.
-    spread = np.sqrt(between_var + noise_var)
-    spread = np.where(
-        spread > np.maximum(1e-14 * np.abs(center), SMALLEST),
-        spread,
-        1e-3 * np.maximum(np.abs(center), center == 0),
-    )
-    spread = np.maximum(spread, SMALLEST)
-    noise_std = (
-        np.sqrt(noise_var)
-        if evidence == "known"
-        else np.where(noise_var > 0, np.sqrt(noise_var), spread / 256)
-    )
+    spread = np.sqrt(scales.between_var + scales.noise_var / np.maximum(scales.typical_size, 1.0))
+    unseen = spread <= np.maximum(1e-14 * np.abs(center), SMALLEST)
+    spread = np.maximum(np.where(unseen, 1e-6 * np.abs(center) + 1e-3 * (center == 0), spread), SMALLEST)
+    noise_std = np.sqrt(scales.noise_var)
+    if not known:
+        noise_std = np.where(noise_std > 0, noise_std, np.where(unseen, spread, spread / 256))
     # A few clients can show no spread where there is some.
-    between_std = np.maximum(np.sqrt(between_var), spread / 8)
-    center, between_std = _coarse(center, between_std), _coarse(between_std, between_std)
-    noise_std = noise_std if evidence == "known" else _coarse(noise_std, noise_std)
-    channel_std = float(Channel.for_bits(4096, mean_bits, seed=0).noise_std)
-    return Wire1(columns, center, between_std, noise_std, channel_std, evidence, rotation, seed, round)
+    between_std = np.maximum(np.sqrt(scales.between_var), spread / 8)
+    return Wire2(
+        columns,
+        scales.kind,
+        _coarse(center, between_std),
+        _coarse(between_std, between_std),
+        noise_std if known else _coarse(noise_std, noise_std),
+        _coarse(scales.typical_size, scales.typical_size),
+        scales.support,
+        float(Channel.for_bits(4096, number_bits, seed=0).noise_std),
+        schedule,
+        fresh_or_checked(seed),
+        round,
+    )

@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fedshrink._base.arrays import Flags, Integers
+from fedshrink._base.arrays import Flags
 from fedshrink._base.text import listing
-from fedshrink.federated._pilot import choose_pilot, has_enough
+from fedshrink.federated._pilot import Pilot, choose_pilot, has_enough
 from fedshrink.federated._plan import Plan
 from fedshrink.federated._planning import fresh_or_checked
+from fedshrink.formats.v2 import encode_pilot
 from fedshrink.population import EstimatorName, Population
-from fedshrink.tables import Summaries, gather
+from fedshrink.summaries import Counts, Evidence, SampleVariances
+from fedshrink.tables import Summaries
 
 
 class Roster(NamedTuple):
@@ -20,7 +23,7 @@ class Roster(NamedTuple):
 
     clients: Sequence[str]
     columns: tuple[str, ...]
-    counts: Integers
+    counts: Counts
 
 
 class Transport(Protocol):
@@ -34,8 +37,8 @@ class Transport(Protocol):
     def pilot_records(self) -> int:
         """The fewest records in a column with which a client will join the pilot."""
 
-    def ask_pilot(self, asked: Flags) -> tuple[Flags, list[Summaries]]:
-        """Which of the `asked` clients answered, and their summaries."""
+    def ask_pilot(self, asked: Flags) -> Mapping[str, bytes]:
+        """The pilot's messages of those `asked` clients that answered."""
 
     def ask_messages(self, asked: Flags, plan: Plan) -> Mapping[str, bytes]:
         """The messages under `plan` of those `asked` clients that answered."""
@@ -46,24 +49,26 @@ class InProcess:
     """Clients whose summaries are all at hand."""
 
     summaries: Summaries
-    pilot_records = 1
+    pilot_records = 0
 
     @property
     def roster(self) -> Roster:
         return Roster(self.summaries.labels.clients, self.summaries.labels.columns, self.summaries.counts)
 
-    def ask_pilot(self, asked: Flags) -> tuple[Flags, list[Summaries]]:
-        return asked, [self.summaries.take(asked)]
+    def ask_pilot(self, asked: Flags) -> Mapping[str, bytes]:
+        chosen = self.summaries.take(asked)
+        messages = encode_pilot(chosen.moments, chosen.labels.clients, chosen.labels.columns)
+        return dict(zip(chosen.labels.clients, messages, strict=True))
 
     def ask_messages(self, asked: Flags, plan: Plan) -> Mapping[str, bytes]:
         return plan.encode_all(self.summaries.take(asked))
 
 
-def _run_pilot(transport: Transport, seed: int) -> tuple[Flags, Summaries]:
+def _run_pilot(transport: Transport, seed: int) -> tuple[Flags, Pilot]:
     """Who is in the pilot, and their summaries. A client that drops out is replaced."""
     (clients, columns, counts), fewest = transport.roster, transport.pilot_records
     piloted, reachable = np.zeros(len(clients), bool), np.ones(len(clients), bool)
-    answers: list[Summaries] = []
+    answers: dict[str, bytes] = {}
     while True:
         chosen = choose_pilot(clients, counts, reachable, seed) & has_enough(counts, fewest)
         if not (seen := counts[chosen].any(0)).all():
@@ -75,9 +80,10 @@ def _run_pilot(transport: Transport, seed: int) -> tuple[Flags, Summaries]:
                 else f"there are no values in column {lacking}"
             )
         if not (asked := chosen & ~piloted).any():
-            return piloted, gather(answers, columns)
-        answered, summaries = transport.ask_pilot(asked)
-        piloted, reachable, answers = piloted | answered, reachable & (answered | ~asked), answers + summaries
+            return piloted, Pilot.of_messages(answers, columns)
+        answers |= transport.ask_pilot(asked)
+        piloted[asked] = [client in answers for client in compress(clients, asked)]
+        reachable &= piloted | ~asked
 
 
 def run_round(
@@ -88,16 +94,17 @@ def run_round(
     plan: Plan | None = None,
     estimator: EstimatorName = "auto",
     min_clients: int = 2,
+    evidence: Evidence | None = None,
 ) -> Population:
     """Run a pilot unless there is a `plan`, collect the other clients' messages, and fit them.
 
-    Only the pilot sends exact summaries. If no other client sends anything, the pilot alone is
-    fitted, and the population's `traffic` says so.
+    If no other client sends anything, the pilot alone is fitted, and the population's `traffic`
+    says so. `evidence` gives the noise of one record, if the server knows it.
     """
     clients = len(transport.roster.clients)
     piloted, pilot = np.zeros(clients, bool), None
     if plan is None:
         piloted, pilot = _run_pilot(transport, seed := fresh_or_checked(seed))
-        plan = Plan.from_pilot(pilot, bits, seed=seed, clients=clients)
+        plan = Plan.from_pilot(pilot.knowing(evidence or SampleVariances()), bits, seed=seed, clients=clients)
     messages = transport.ask_messages(~piloted, plan)
     return plan.aggregator().update(messages)._fit(pilot, estimator, min_clients, min(len(messages), 1))

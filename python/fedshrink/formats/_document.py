@@ -44,16 +44,16 @@ class Document:
         found = fields.get("fedshrink") if isinstance(fields, dict) else None
         if found != kind:
             raise ValueError(f"this is not a stored {kind}" + (f": it is a {found!r:.40}" if found else ""))
-        self._kind, self._fields = kind, fields
+        self._kind, self.fields = kind, fields
         self.version = self.integer("format", 1)
 
     def damaged(self, problem: object) -> ValueError:
         return ValueError(f"this stored {self._kind} is damaged: {problem!s:.200}")
 
     def field(self, name: str) -> Any:
-        if name not in self._fields:
+        if name not in self.fields:
             raise self.damaged(f"it has no {name!r}")
-        return self._fields[name]
+        return self.fields[name]
 
     def integer(self, name: str, least: int = 0, most: int = 2**63 - 1) -> int:
         value = self.field(name)
@@ -102,3 +102,21 @@ class Document:
         if shape is not None and array.shape != shape:
             raise self.damaged(f"{name} must have shape {shape}, not {array.shape}")
         return array if null is None else np.where(absent, null, array)
+
+    def seed(self) -> int:
+        """A plan's seed, which is stored as text to survive readers that know only floats."""
+        seed = self.field("seed")
+        if not (
+            isinstance(seed, str)
+            and seed.isascii()
+            and seed.isdigit()
+            and len(seed) < 40
+            and int(seed) < 2**128
+        ):
+            raise self.damaged("seed must be the digits of a number below 2**128")
+        return int(seed)
+
+    def check_key(self, key: int) -> None:
+        """Refuse a plan whose stored key is not the one that its other fields give."""
+        if self.field("key") != f"{key:032x}":
+            raise self.damaged("its key does not match its other fields, so it was changed after it was made")

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
+from fedshrink.formats._document import Document
 from fedshrink.model import Model
 from fedshrink.summaries import Moments
 
@@ -37,8 +38,8 @@ class Wire(ABC):
         """The moments, and the reason for each message that cannot be trusted, whose row is empty."""
 
     @abstractmethod
-    def admit(self, exact: Moments) -> Moments:
-        """Exact moments, such as a pilot's, in the form that joins the decoded ones."""
+    def admit(self, pilot: Moments) -> Moments:
+        """A pilot's moments, in the form that joins the decoded ones."""
 
     @abstractmethod
     def summary_numbers(self) -> int:
@@ -46,8 +47,13 @@ class Wire(ABC):
 
 
 class StoredPopulation(NamedTuple):
-    """What a population's document holds."""
+    """What a population's document holds.
+
+    Attributes:
+        original: The document of an earlier format from which the model was migrated, if any.
+    """
 
     columns: tuple[str, ...]
     model: Model
     round: int
+    original: Document | None = None

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from fedshrink.formats import v1
+from fedshrink.formats import v1, v2
 from fedshrink.formats._document import Document, dumps
 from fedshrink.formats._interfaces import StoredPopulation, Wire
 
@@ -14,7 +14,7 @@ class _Readers(NamedTuple):
     population: Callable[[Document], StoredPopulation]
 
 
-_READERS = {1: _Readers(v1.Wire1.read, v1.read_population)}
+_READERS = {1: _Readers(v1.Wire1.read, v1.read_population), 2: _Readers(v2.Wire2.read, v2.read_population)}
 
 
 def _open(kind: str, text: str | bytes) -> tuple[Document, _Readers]:
@@ -60,8 +60,10 @@ def read_aggregator(text: str | bytes) -> tuple[Wire, list[tuple[str, bytes]]]:
 
 
 def write_population(population: StoredPopulation) -> str:
-    """A population's document."""
-    return dumps("population", 1, v1.population_fields(population))
+    """A population's document. One that was migrated is written as it came, so that no number is lost."""
+    if (original := population.original) is not None:
+        return dumps("population", original.version, original.fields | {"round": population.round})
+    return dumps("population", 2, v2.population_fields(population))
 
 
 def read_population(text: str | bytes) -> StoredPopulation:

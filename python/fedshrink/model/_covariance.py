@@ -7,8 +7,8 @@ import numpy as np
 
 from fedshrink._base.arrays import Flags, Floats, ratio
 from fedshrink.model import _recipe as recipe
-from fedshrink.model._model import RIDGE, Joint, Model, overlap
-from fedshrink.model._reml import LEAST_VARIANCE
+from fedshrink.model._joint import RIDGE, Joint, overlap
+from fedshrink.model._model import Model
 from fedshrink.summaries import Moments
 
 
@@ -22,12 +22,12 @@ def _noise_correlation(moments: Moments, kept: Flags) -> Floats:
     deviations = moments.deviations
     dropped = ~kept[deviations.owners]
     rows = deviations.rows[~dropped] if dropped.any() else deviations.rows
-    kept, width = kept & (np.bincount(deviations.owners, minlength=len(kept)) > 0), rows.shape[1]
-    squares, total_dof, pairs = np.zeros(width), np.zeros(width), np.zeros((width, width))
+    row_counts, width = np.bincount(deviations.owners, minlength=len(kept)), rows.shape[1]
+    squares, total_dof, pairs = (rows * rows).sum(0), np.zeros(width), np.zeros((width, width))
     for span, block in moments.row_blocks():
-        dof = block.dof * kept[span, None]
+        dof = np.minimum(np.maximum(block.counts - 1, 0), row_counts[span, None]) * kept[span, None]
         shares = np.sqrt(dof) * overlap(block.counts)
-        squares += (dof * block.sample_var).sum(0)
+        squares -= (dof * block.spread_channel_var).sum(0)
         total_dof += dof.sum(0)
         pairs += shares.T @ shares
     std = np.sqrt(np.maximum(ratio(squares, total_dof), 0.0))
@@ -68,23 +68,25 @@ def _between_covariance(
     return (covariance + covariance.T) / 2, (errors / total_var).sum(1)
 
 
-def fit_joint(moments: Moments, flagged: Flags, apart: Model, scale: Floats) -> Joint:
-    """The covariances, given the fit of each column `apart`."""
-    correlation, between = (
-        _noise_correlation(moments, np.count_nonzero(flagged, axis=1) == 0),
-        apart.between_var / scale**2,
-    )
+def fit_joint(moments: Moments, precision: Floats, apart: Model) -> Joint:
+    """The covariances, given the fit of each column `apart` and each cell's `precision` in it."""
+    scale = np.sqrt(apart.typical_var)
+    correlation = _noise_correlation(moments, ((precision > 0) == (moments.counts > 0)).all(1))
+    between = apart.prior.between_var / scale**2
     products, information = np.zeros_like(correlation), np.zeros_like(correlation)
     for span, block in moments.row_blocks():
-        used, noise_var = (block.counts > 0) & ~flagged[span], apart.noise.of_means(block.counts) / scale**2
-        seen_var = noise_var + block.channel_var / scale**2
-        weights = used / (between + LEAST_VARIANCE + seen_var)
-        weighted = weights * np.where(used, block.means - apart.mean, 0.0) / scale
+        used, noise_var = precision[span] > 0, apart.noise.of_means(block.counts) / scale**2
+        weights = used / (between + 1e-30 + noise_var + block.channel_var / scale**2)
+        weighted = (
+            weights
+            * np.sqrt(precision[span])
+            * np.where(used, block.means - apart.center.coefficients[0], 0.0)
+            / scale
+        )
         shared = weights * np.sqrt(noise_var) * overlap(block.counts)
         products += weighted.T @ weighted - correlation * (shared.T @ shared)
         information += weights.T @ weights
-    typical_var = np.maximum(apart.typical_var / scale**2 - between, 0.0)
     covariance, error_var = _between_covariance(
-        ratio(products, information), information, between, typical_var, correlation
+        ratio(products, information), information, between, np.maximum(1 - between, 0.0), correlation
     )
     return Joint(covariance * np.outer(scale, scale), correlation, error_var * scale**2)

@@ -1,26 +1,67 @@
-"""Every tuned number of the default estimator, with its reason. No stored format depends on them."""
+"""Every tuned number of the default estimator, with its reason. No stored format depends on them.
 
-# --- The screen, which sets aside clients such as one in the wrong unit.
+`bench/recipe.py` measures what each part buys.
+"""
+
+# --- The screen, which sets aside clients such as those in the wrong unit.
 # A mean this many robust standard deviations out is no chance, even among a billion clients.
 OUTLIER_DISTANCE = 10.0
 # Records this many times as spread as the others' most spread are in another unit.
 OUTLIER_SPREAD = 20.0
 # With fewer clients, quantiles cannot say what is usual.
 SCREEN_FEWEST_CLIENTS = 5
-# A value this many times the 90th percentile is too gross to count as part of a skewed column's tail.
+# The screen takes its first scale from this share of the clients, so that a quarter may be wrong.
+SOUND_SHARE = 0.7
+# A value this many times the quantile below it is too gross to be part of a skewed column's tail.
 GROSS = 25.0
 # A client with this share of its columns outlying is taken to be wrong in all of them.
 WHOLE_CLIENT_SHARE = 1 / 3
+# A screened mean is kept if it lies this many of its own standard errors out. Nearer than that,
+# one wild record explains it, and shrinking helps.
+KEPT_DISTANCE = 2.0
 
-# --- Noise that follows a power of the group's size.
-# The prior on that power is zero at these odds, so that a chance trend is not followed.
-ODDS_OF_NO_TREND = 8.0
-# Otherwise it is normal with this spread, about that of the trends seen in real tables.
-TREND_PRIOR_STD = 0.35
+# --- The noise of one record.
+# It may follow a power of the group's size, as large groups are often more mixed. The odds against a
+# rise are even among this many groups, and longer among fewer, where its error is underestimated.
+TREND_GROUPS = 50.0
+# However many groups there are, the odds against a rise are no shorter than this.
+LEAST_TREND_ODDS = 0.5
+# A false rise only shrinks small groups less. A false fall shrinks them too far, so its odds are
+# this many times as long.
+ODDS_AGAINST_FALL = 3.0
+# The trend ends at this quantile of the sizes, so that a few huge groups cannot set it.
+TREND_SIZES = 0.98
+# A power that is not zero is normal with this spread, about that of the trends seen in real tables.
+TREND_PRIOR_STD = 0.5
+# A first guess at the noise counts no client for more degrees of freedom than this, as a very large
+# client's variance says no more about the others' than a middling one's does.
+TYPICAL_DOF = 30
+# In a group's interval, the pooled noise counts as so many degrees of freedom beside its own records.
+POOLED_DOF = 4.0
+# A coded round shrinks only as far as the noise stands this many standard errors above what the
+# channel could fake. Chance passes four of them in about one column of a thousand.
+CHANNEL_MARGIN = 4.0
 
-# --- Few clients.
-# James and Stein's factor fades for a mean this many times more variable than a typical one.
-FADE = 4.0
+# --- Outcomes that cannot be negative.
+# This share of their variance does not follow their level, so that a low level is not held certain.
+FLAT_SHARE = 0.15
+# A beta or gamma law with a smaller shape has nearly all its mass at the edge.
+LEAST_SHAPE = 0.1
+# A predicted level stays this share of the mean level away from the edge of the range.
+EDGE_MARGIN = 0.1
+
+# --- The law of true means: normal, but for a share of groups that have Cauchy tails.
+# The share from which the fit starts, large enough to catch outliers before they set the spread.
+FIRST_TAIL_SHARE = 0.05
+# So many groups are taken off the tail's count, as normal data give it some by chance. It never has
+# fewer than this either, so that a far group or a far new client is not pulled in.
+TAIL_GROUPS = 0.5
+# No group counts for more than so many typical ones, so that exact values cannot take over the fit.
+MOST_WEIGHT = 100.0
+# A client averages over so many values of the spread. More change no estimate in the third digit.
+SPREAD_VALUES = 12
+# Among this many groups the spread is so well known that a third as many values do.
+MANY_GROUPS = 2000
 
 # --- Covariances between columns.
 # Past this many columns, full matrices cost too much time.

@@ -1,91 +1,57 @@
-"""Restricted maximum likelihood for the spread between clients, in all columns at once.
+"""Each column alone by restricted maximum likelihood, as lme4 and metafor fit it."""
 
-A client's mean is N(mu, T + variance). The criterion can have two minima, so a grid finds the
-best one and regula falsi then finds the zero of its derivative, which cannot diverge.
-"""
-
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from fedshrink._base.arrays import Floats, ratio
-
-_GRID_POINTS = 24
-_TOLERANCE = 1e-11
-# Keeps a mean that is known exactly from having infinite weight, in units of the column's spread.
-LEAST_VARIANCE = 1e-30
-
-
-@dataclass(frozen=True)
-class Profile:
-    """The fit at one value of T."""
-
-    mean: Floats
-    weight: Floats
-    squared_weight: Floats
-    #: The factor on T and on every variance: the noise variance if it is fitted too, else 1.
-    scale: Floats
-    criterion: Floats
-    slope: Floats
+from fedshrink.model._center import Center, Design
+from fedshrink.model._columnwise import column_mean, join_columns, standardised
+from fedshrink.model._likelihood import Likelihood
+from fedshrink.model._model import Model
+from fedshrink.model._noise import SpreadEvidence, count_strata, given_noise
+from fedshrink.model._outcome import Outcome
+from fedshrink.model._prior import Prior
+from fedshrink.model._screen import Screen
+from fedshrink.summaries import Moments
 
 
-@dataclass(frozen=True)
-class Likelihood:
-    """Strata of clients: their number, mean, sum of squares about it, and each one's variance.
-
-    With `within`, a sum of squares and its degrees of freedom, T and the variances are multiples
-    of an unknown noise variance. That is the model which lme4 fits to the records.
-    """
-
-    size: Floats
-    mean: Floats
-    scatter: Floats
-    variance: Floats
-    within: tuple[Floats, Floats] | None = None
-
-    def at(self, between: Floats, *, criterion: bool = False) -> Profile:
-        inverse = 1 / (between + self.variance + LEAST_VARIANCE)
-        weights = self.size * inverse
-        weight, squared_weight = weights.sum(0), (weights * inverse).sum(0)
-        mean = (weights * self.mean).sum(0) / weight
-        misfit = (self.scatter + self.size * (self.mean - mean) ** 2) * inverse
-        fit, scale = misfit.sum(0), np.ones_like(mean)
-        if self.within is not None:
-            dof = self.within[1] + self.size.sum(0) - 1
-            scale = np.maximum((self.within[0] + fit) / dof, LEAST_VARIANCE)
-            fit = dof * np.log(scale)
-        if criterion:
-            fit = fit + np.log(weight) - (self.size * np.log(inverse)).sum(0)
-        # Over the total weight, the derivative is nearly linear in log T.
-        slope = 1 - (squared_weight / weight + (misfit * inverse).sum(0) / scale) / weight
-        return Profile(mean, weight, squared_weight, scale, fit, slope)
-
-    def best_between(self) -> Floats:
-        """The T that minimises the criterion."""
-        clients = self.size.sum(0)
-        center = (self.size * self.mean).sum(0) / clients
-        squares = (self.scatter + self.size * (self.mean - center) ** 2).sum(0)
-        if self.within is not None:
-            squares = squares / np.maximum(self.within[0] / (self.within[1] + clients), LEAST_VARIANCE)
-        least = np.where(self.size > 0, self.variance, np.inf).min(0) + LEAST_VARIANCE
-        most = 4 * (squares + self.variance.max(0)) + 2 * least
-        # Points are even in log(T + least), so the first is T = 0.
-        grid = np.linspace(0, 1, _GRID_POINTS)[:, None] * np.log1p(most / least)
-        profiles = [self.at(least * np.expm1(point), criterion=True) for point in grid]
-        slopes = np.array([profile.slope for profile in profiles])
-        columns, best = np.arange(len(least)), np.argmin([profile.criterion for profile in profiles], axis=0)
-        left = np.clip(best - (slopes[best, columns] > 0), 0, _GRID_POINTS - 2)
-        (a, b), (fa, fb) = (
-            np.array([values[left, columns], values[left + 1, columns]]) for values in (grid, slopes)
+def _fit_block(moments: Moments, design: Design) -> Model:
+    used = moments.counts > 0
+    origin = column_mean(np.where(used, moments.means, 0.0), used)
+    values, unit = standardised(moments, used, origin)
+    estimated = moments.evidence.estimated
+    noise = SpreadEvidence(moments, used, unit).pooled() if estimated else given_noise(moments, used)
+    variance = (moments.evidence.of_means(moments.counts, noise.of_means) + moments.channel_var) / unit**2
+    strata = count_strata(moments, used)
+    likelihood = Likelihood(strata.size, *strata.moments(values), strata.mean(variance))
+    if estimated and not moments.coded:
+        # lme4's fit, in which the means also inform the noise.
+        within = noise.variance / unit**2 * noise.dof, noise.dof
+        relative = replace(likelihood, variance=ratio(1, strata.mean(moments.counts)), within=within)
+        between_var = relative.best_between()
+        record_var = relative.at(between_var).scale
+        noise = replace(noise, variance=np.where(noise.variance > 0, record_var * unit**2, 0.0))
+        between_var, likelihood = (
+            between_var * record_var,
+            replace(likelihood, variance=relative.variance * record_var),
         )
-        active = (fa < 0) & (fb > 0) & (clients > 1)
-        b = np.where(active, b, np.where(clients > 1, grid[best, columns], 0.0))
-        while active.any():
-            step = ratio(np.abs(fb), np.abs(fb - fa)) * (a - b) * active
-            value = self.at(least * np.expm1(b + step)).slope
-            crossed = value * fb < 0
-            # The Illinois rule halves the value at an end that does not move.
-            a, fa, b, fb = np.where(crossed, b, a), np.where(crossed, fb, fa / 2), b + step, value
-            active &= np.abs(step) > _TOLERANCE
-        between: Floats = least * np.expm1(b)
-        return between
+    else:
+        between_var = likelihood.best_between()
+
+    def profile(value: Floats) -> tuple[Floats, Floats]:
+        fit = likelihood.at(value, criterion=True)
+        return fit.criterion, 1 / fit.weight
+
+    fit, groups = likelihood.at(between_var), used.sum(0).astype(np.float64)
+    prior = Prior.around(between_var, np.sqrt(2 / fit.squared_weight), groups, profile, np.zeros_like(unit))
+    center = Center.constant(fit.mean, 1 / fit.weight).in_units(origin, unit)
+    outcome, screen = Outcome.unbounded(len(unit)), Screen.open(len(unit))
+    return Model(
+        "reml", center, prior.in_units(unit), noise, outcome, screen, groups, groups / fit.weight * unit**2
+    )
+
+
+def fit_reml(moments: Moments, design: Design) -> Model:
+    """The fit that equals lme4's from records, and metafor's from means with known variances."""
+    return join_columns([_fit_block(block, design) for _, block in moments.column_blocks()])

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedshrink._base.arrays import Flags, Floats, Integers, ratio
+from fedshrink.summaries import Counts
 
 
 class Strata:
@@ -12,13 +13,14 @@ class Strata:
     Without levels, or with too many to save anything, each cell is its own stratum.
     """
 
-    def __init__(self, levels: Integers | None, used: Flags) -> None:
+    def __init__(self, levels: Counts | None, used: Flags) -> None:
         clients, self._columns = used.shape
         self._used = used
         self._slots: Integers | None = None
         self.size: Floats = used.astype(np.float64)
-        if levels is None or levels.max() >= 2**24:
+        if levels is None or levels.dtype.kind != "i" or levels.max() >= 2**24:
             return
+        levels = levels.astype(np.int64, copy=False)
         seen = np.bincount(levels.ravel(order="K")) > 0
         self._levels = int(seen.sum())
         if 2 * self._levels < clients:

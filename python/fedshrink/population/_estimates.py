@@ -1,5 +1,6 @@
 """Personalised estimates, as arrays, as a table and in print."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fedshrink._base.arrays import Flags, Floats, Integers
+from fedshrink._base import checks
+from fedshrink._base.arrays import Flags, Floats
 from fedshrink._base.text import Cell, Printed, Table, counted, listing, rounded
+from fedshrink.model import Design
 from fedshrink.population._traffic import Traffic
+from fedshrink.summaries import Counts, Deviations
 from fedshrink.tables import Summaries, write_table
 
 if TYPE_CHECKING:
@@ -26,24 +30,28 @@ class Estimates(Printed):
     have one entry a column.
 
     Attributes:
-        n: The records behind each local mean.
+        n: The records behind each local mean, or its exposure.
         local: The client's own mean, NaN where it has no records.
         estimate: That mean, shrunk towards the population.
-        se: The estimate's standard error, which counts the error of the population's fit.
+        se: The estimate's standard error, which counts the error of the population's fit. For "reml"
+            it is metafor's, which takes the spread as known; the intervals never do.
         flagged: True where the client lies too far out. It then keeps its local mean.
         population: The fit. It can personalise new clients.
     """
 
     def __init__(self, population: "Population", summaries: Summaries, *, single: bool = False) -> None:
         """Made by `fit` and `personalize`, from `summaries`. A `single` client's arrays have one axis."""
-        rows = 0 if single else slice(None)
-        estimate, se, flagged = population.model.shrink(summaries.moments)
+        self._rows = rows = 0 if single else slice(None)
+        # Intervals are made on demand, and need no record.
+        self._moments = replace(summaries.moments, deviations=Deviations.none(summaries.moments.width))
+        self._design = Design.plain(len(summaries))
+        self._posterior = posterior = population.model.shrink(self._moments, self._design)
         self.population, self._labels = population, summaries.labels
-        self.n: Integers = summaries.counts[rows]
+        self.n: Counts = summaries.counts[rows]
         self.local: Floats = summaries.means[rows]
-        self.estimate: Floats = estimate[rows]
-        self.se: Floats = se[rows]
-        self.flagged: Flags = flagged[rows]
+        self.estimate: Floats = posterior.estimate[rows]
+        self.se: Floats = np.sqrt(posterior.variance[rows])
+        self.flagged: Flags = posterior.flagged[rows]
 
     @property
     def groups(self) -> list[Any]:
@@ -62,30 +70,42 @@ class Estimates(Printed):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Sentences on how the table was read, such as which values had no standard error."""
-        return self._labels.notes
+        """Sentences on what to beware of, such as values that had no standard error."""
+        return (*self._labels.notes, *self.population.notes)
 
     @property
     def traffic(self) -> Traffic | None:
         """The bytes sent, if the population came from messages."""
         return self.population.traffic
 
-    @cached_property
-    def _half_width(self) -> Floats:
-        from scipy.special import stdtrit
+    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The lower and upper ends of an interval that holds the true mean with probability `level`.
 
-        dof, column = np.unique(np.minimum(self.population.model.noise_dof, 1e9), return_inverse=True)
-        return np.asarray(self.se * stdtrit(dof, 0.975)[column])
+        It stays within the range of a proportion or of an outcome that cannot be negative.
+
+        Raises:
+            ValueError: If `level` is not between 0 and 1.
+        """
+        if not 0 < checks.number("level", level) < 1:
+            raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level}")
+        low, high = self.population.model.with_doubt(self._posterior, self._moments, self._design).interval(
+            level
+        )
+        return low[self._rows], high[self._rows]
+
+    @cached_property
+    def _usual_interval(self) -> tuple[Floats, Floats]:
+        return self.interval()
 
     @property
     def low(self) -> Floats:
         """The lower end of the 95% interval for the client's true mean."""
-        return self.estimate - self._half_width
+        return self._usual_interval[0]
 
     @property
     def high(self) -> Floats:
         """The upper end of that interval."""
-        return self.estimate + self._half_width
+        return self._usual_interval[1]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.estimate, dtype=dtype, copy=copy)
@@ -139,7 +159,7 @@ class Estimates(Printed):
             notes.append(f"Flagged as outliers, so not shrunk: {names}.")
         if self.left_out:
             notes.append(f"Left out, as they hold no numbers: {listing(self.left_out, most=50)}.")
-        notes += self._labels.notes
+        notes += self.notes
         if self.traffic is not None:
             notes += ["", *str(self.traffic).splitlines()]
         title = (

@@ -1,37 +1,50 @@
-"""The held-out check: does shrinking beat the local means on this table?"""
+"""The check: how far does shrinking beat the local means on this table, at the groups' real sizes?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fedshrink._base.arrays import Flags, Floats, group_sums, ranks, ratio
+from fedshrink._base.arrays import Floats, group_sums, ratio
 from fedshrink._base.text import Printed, Table, counted, listing
-from fedshrink.model import pooled_variance
-from fedshrink.summaries import Evidence, Moments, Records, RecordVariance, SampleVariances
-from fedshrink.tables import Labels
+from fedshrink.population._estimates import Estimates
+from fedshrink.summaries import Counts, Moments
+from fedshrink.tables import Labels, Summaries
 
-# A group trains on one of these numbers of records, or on half of its own if that is fewer.
-TRAINING_SIZES = np.array([1, 2, 3, 5, 10, 20])
-_SIZE_NAMES = ("1", "2", "3-4", "5-9", "10-19", "20")
+# Groups are reported by their number of records, from each of these up to the next.
+_SIZES = np.array([1, 2, 3, 5, 10, 20, 50])
+_SIZE_NAMES = ("1", "2", "3-4", "5-9", "10-19", "20-49", "50+")
 _PRINTED_COLUMNS = 40
+# A nudge is this share of a mean's standard error: too small to change the spread that the fit sees.
+_NUDGE = 0.1
 
 
 class Check(Printed):
-    """Held-out squared error of the estimates over that of the local means. Under 1, shrinking helps.
+    """The squared error to expect of the estimates, over that of the local means. Under 1, shrinking helps.
 
-    A ratio is NaN where the local means' error could not be told from zero.
+    A ratio is NaN where the local means have no error.
 
     Attributes:
         score: The mean of `by_column`.
+        score_se: Its standard error, which is large where a few small groups hold most of the error.
         by_column: The ratio for each column.
-        by_size: For each range of training records, the ratio for each column.
+        by_size: For each range of group sizes, the ratio for each column.
     """
 
-    def __init__(self, labels: Labels, shrunk: Floats, local: Floats, splits: int) -> None:
-        """Made by `check`, from the `shrunk` and `local` errors of the `labels`' columns over `splits`."""
+    def __init__(self, labels: Labels, sizes: Counts, shrunk: Floats, local: Floats, splits: int) -> None:
+        """Made by `check`, over `splits`, from each cell's `shrunk` and `local` error.
+
+        `labels` names the columns, and `sizes` holds each group's number of records.
+        """
+        total, scored = local.sum(0), max(np.count_nonzero(local.sum(0)), 1)
+        misses = ratio(shrunk - ratio(shrunk.sum(0), total) * local, total).sum(1) / scored
+        self.score_se = float(np.linalg.norm(misses))
+        ranges = np.maximum(np.searchsorted(_SIZES, sizes, side="right") - 1, 0)
+        shrunk, local = (group_sums(each, ranges, len(_SIZES)) for each in (shrunk, local))
         self._labels, self._splits = labels, splits
         self._ratios = ratio(np.vstack([shrunk.sum(0), shrunk]), np.vstack([local.sum(0), local]), np.nan)
+        self._ratios = np.maximum(self._ratios, 0.0)
         rows = [dict(zip(labels.columns, row, strict=True)) for row in self._ratios.tolist()]
         self.by_column: dict[str, float] = rows[0]
         self.by_size = {
@@ -65,54 +78,48 @@ class Check(Printed):
             else []
         )
         notes.append(
-            f"Score {self.score:.2f} over {counted(self._splits, 'split')}; n is the records that a "
-            "group trained on."
+            f"Score {self.score:.2f}, with a standard error of {self.score_se:.2f}, over "
+            f"{counted(self._splits, 'refit')}; n is a group's records."
         )
         if no_gain := [column for column, value in self.by_column.items() if value >= 1]:
             notes.append(f"Shrinking does not help in {listing(no_gain)}.")
         return Table(
-            "Held-out error over the local mean's (under 1, shrinking helps)", ["column", *sizes], rows, notes
+            "Held-out error to expect, over the local mean's (under 1, shrinking helps)",
+            ["column", *sizes],
+            rows,
+            notes,
         )
 
 
-def _training_rows(records: Records, splits: int, rng: np.random.Generator) -> Iterator[Flags]:
-    for _ in range(splits):
-        sizes = np.minimum(rng.choice(TRAINING_SIZES, len(records.sizes)), records.sizes // 2)
-        order = np.argsort(records.owners + rng.random(len(records.owners)) / 2)
-        yield ranks(records.owners, order) < sizes[records.owners]
+def _nudges(moments: Moments, error_var: Floats, rng: np.random.Generator) -> Floats:
+    """A draw of each mean's error. Where there are records, columns vary together as theirs do."""
+    deviations, shape = moments.deviations, moments.counts.shape
+    signs = rng.choice([-1.0, 1.0], (len(deviations), 1))
+    squares = group_sums(deviations.rows**2, deviations.owners, len(moments))
+    mixed = ratio(group_sums(signs * deviations.rows, deviations.owners, len(moments)), np.sqrt(squares))
+    shared = np.sqrt(ratio(moments.counts, moments.counts.max(1, keepdims=True))) * (squares > 0)
+    return np.asarray(
+        np.sqrt(error_var) * (shared * mixed + np.sqrt(1 - shared**2) * rng.choice([-1.0, 1.0], shape))
+    )
 
 
 def held_out(
-    labels: Labels,
-    records: Records,
-    estimate: Callable[[Moments], Floats],
-    splits: int,
-    rng: np.random.Generator,
-    evidence: Evidence,
+    summaries: Summaries, fit: Callable[[Summaries], Estimates], splits: int, rng: np.random.Generator
 ) -> Check:
-    """Score estimates made from a few of each group's records against the mean of the others."""
-    whole = records.moments(SampleVariances())
-    if (lacking := np.flatnonzero(~whole.dof.any(0))).size:
-        names = listing(labels.columns[column] for column in lacking)
-        raise ValueError(f"no group has two values in column {names}, so there is nothing to hold out")
-    pooled = pooled_variance(whole.dof, whole.sample_var)
-    shrunk, local = np.zeros((2, len(TRAINING_SIZES), len(pooled)))
-    for rows in _training_rows(records, splits, rng):
-        training, rest = (
-            records.take(rows).moments(evidence),
-            records.take(~rows).moments(evidence),
-        )
-        if not training.counts.any(0).all():
-            continue
-        if evidence.estimated and not training.dof.any(0).all():
-            # With groups this small, only the whole table can tell the noise.
-            training = records.take(rows).moments(RecordVariance(pooled))
-        scored = (training.counts > 0) & (rest.counts > 0)
-        # The held-out mean has an error of its own, which is no fault of the estimates.
-        own_error = ratio(whole.sample_var, rest.counts)
-        size = np.maximum(np.searchsorted(TRAINING_SIZES, training.counts.max(1), side="right") - 1, 0)
-        for total, guess in ((shrunk, estimate(training)), (local, training.means)):
-            total += group_sums(
-                np.where(scored, (guess - rest.means) ** 2 - own_error, 0.0), size, len(total)
-            )
-    return Check(labels, shrunk, local * whole.sample_var.any(0), splits)
+    """Stein's unbiased estimate of the error of `fit`, with each mean's noise told by its own records.
+
+    An estimate's squared error is its local mean's, plus the square of its move, plus twice the
+    covariance of the move with the local mean. Refitting to nudged means measures that covariance.
+    """
+    first, moments = fit(summaries), summaries.moments
+    present, counts = moments.counts > 0, moments.counts
+    error_var = moments.evidence.of_means(counts, first.population.model.noise.of_means)
+    if moments.evidence.estimated:
+        error_var = np.where(moments.dof > 0, ratio(moments.sample_var, counts), error_var)
+    move = np.where(present, first.estimate - first.local, 0.0)
+    excess = move**2
+    for _ in range(splits):
+        nudge = _nudges(moments, error_var, rng)
+        refit = fit(replace(summaries, moments=replace(moments, means=moments.means + _NUDGE * nudge)))
+        excess += np.where(present, refit.estimate - refit.local - move, 0.0) * nudge * (2 / _NUDGE / splits)
+    return Check(summaries.labels, counts.max(1), error_var + excess, error_var, splits)

@@ -9,21 +9,30 @@ import numpy as np
 
 from fedshrink._base.arrays import Flags, Floats, Integers, ratio
 
+#: Numbers of records. They are fractions if records have weights, or stand for an exposure.
+Counts = Integers | Floats
 #: Gives the variance of a mean of so many records, as far as the population can tell it.
-Fitted = Callable[[Integers], Floats]
+Fitted = Callable[[Counts], Floats]
 
 
 class Evidence(ABC):
     """One way to tell the noise, shared by a set of clients."""
 
+    name: ClassVar[str]
     #: Whether the fit must estimate the noise.
     estimated: ClassVar[bool] = False
     #: Whether two means of a column with the same count have the same variance.
     follows_counts: ClassVar[bool] = True
+    #: Whether a mean is a Poisson count over an exposure, which stands as its count of records.
+    counts_events: ClassVar[bool] = False
 
     @abstractmethod
-    def of_means(self, counts: Integers, fitted: Fitted) -> Floats:
+    def of_means(self, counts: Counts, fitted: Fitted) -> Floats:
         """The variance of each mean, or 0 where there is none."""
+
+    def record_variance(self, counts: Counts, means: Floats) -> Floats:
+        """Each column's variance of one record as far as this evidence gives it, and else NaN."""
+        return np.full(counts.shape[1], np.nan)
 
     def select(self, rows: slice | Flags, columns: slice | Integers) -> Self:
         """The evidence for some clients and columns."""
@@ -43,10 +52,24 @@ class Evidence(ABC):
 class SampleVariances(Evidence):
     """The noise is estimated from the spread of each client's records."""
 
-    estimated = True
+    name, estimated = "records", True
 
-    def of_means(self, counts: Integers, fitted: Fitted) -> Floats:
+    def of_means(self, counts: Counts, fitted: Fitted) -> Floats:
         return fitted(counts)
+
+
+@dataclass(frozen=True)
+class PoissonCounts(Evidence):
+    """Each mean is a rate of events, and one unit of exposure has a variance equal to the rate."""
+
+    name, counts_events = "exposure", True
+
+    def of_means(self, counts: Counts, fitted: Fitted) -> Floats:
+        return fitted(counts)
+
+    def record_variance(self, counts: Counts, means: Floats) -> Floats:
+        # Where no event was seen, half of one may well have been.
+        return ratio(np.maximum((counts * np.nan_to_num(means)).sum(0), 0.5), counts.sum(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +77,13 @@ class RecordVariance(Evidence):
     """The variance of one record is known, for each column."""
 
     variance: Floats
+    name = "known"
 
-    def of_means(self, counts: Integers, fitted: Fitted) -> Floats:
+    def of_means(self, counts: Counts, fitted: Fitted) -> Floats:
         return ratio(self.variance, counts)
+
+    def record_variance(self, counts: Counts, means: Floats) -> Floats:
+        return self.variance
 
     def select(self, rows: slice | Flags, columns: slice | Integers) -> Self:
         return type(self)(self.variance[columns])
@@ -70,9 +97,9 @@ class MeanVariances(Evidence):
     """Each mean comes with its own variance, the square of its standard error."""
 
     variance: Floats
-    follows_counts = False
+    name, follows_counts = "se", False
 
-    def of_means(self, counts: Integers, fitted: Fitted) -> Floats:
+    def of_means(self, counts: Counts, fitted: Fitted) -> Floats:
         return self.variance
 
     def select(self, rows: slice | Flags, columns: slice | Integers) -> Self:

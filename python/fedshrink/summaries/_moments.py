@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
 from fedshrink._base.arrays import Flags, Floats, Integers, zeros_view
-from fedshrink.summaries._evidence import Evidence
+from fedshrink.summaries._evidence import Counts, Evidence
+from fedshrink.summaries._support import Support, Supports
 
 # Working arrays of this many cells stay in the processor's cache.
 _BLOCK_CELLS = 2**17
-_PER_CELL = ("counts", "means", "sample_var", "dof", "channel_var")
+_PER_CELL = ("counts", "means", "sample_var", "dof", "support", "channel_var", "spread_channel_var")
 
 
 @dataclass(frozen=True)
@@ -57,27 +59,34 @@ class Moments:
         means: NaN where the count is 0.
         sample_var: An unbiased estimate of one record's variance, or 0 where there is none.
         dof: The degrees of freedom of `sample_var`.
+        support: The narrowest range that is known to hold each client's records.
         channel_var: The variance that coding added to each mean, 0 for an exact one.
+        spread_channel_var: The variance that it added to a deviation, or to the root of `sample_var`.
         evidence: How the noise of the means is told.
     """
 
-    counts: Integers
+    counts: Counts
     means: Floats
     sample_var: Floats
-    dof: Integers
+    dof: Counts
+    support: Supports
     channel_var: Floats
+    spread_channel_var: Floats
     evidence: Evidence
     deviations: Deviations
 
     @classmethod
-    def without_records(cls, counts: Integers, means: Floats, evidence: Evidence) -> Self:
+    def without_records(cls, counts: Counts, means: Floats, evidence: Evidence) -> Self:
         """Exact means that come with no spread of their own."""
         zeros = zeros_view(counts.shape)
+        real = np.where(counts > 0, Support.REAL, Support.BINARY).astype(np.int8)
         return cls(
             counts,
             means,
             zeros,
             zeros_view(counts.shape, np.int64),
+            real,
+            zeros,
             zeros,
             evidence,
             Deviations.none(counts.shape[1]),
@@ -90,6 +99,11 @@ class Moments:
     def width(self) -> int:
         """The number of columns."""
         return int(self.counts.shape[1])
+
+    @cached_property
+    def coded(self) -> bool:
+        """Whether any of the means went through a channel."""
+        return bool(self.channel_var.any())
 
     def _select(self, rows: slice | Flags, columns: slice, deviations: Deviations) -> Self:
         arrays = {name: getattr(self, name)[rows, columns] for name in _PER_CELL}
@@ -142,6 +156,7 @@ def concatenate(parts: Iterable[Moments], most: int) -> Moments:
                 "summaries must tell their noise in the same way: all by records, by se, or by one noise_var"
             )
         for name, array in arrays.items():
+            arrays[name] = array = array.astype(np.result_type(array, getattr(part, name)), copy=False)
             array[size : size + len(part)] = getattr(part, name)
         evidence.append(part.evidence)
         deviations.append((part.deviations.rows, part.deviations.owners + size, part.deviations.missing))

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from fedshrink._base.arrays import Floats, group_sums, ratio
-from fedshrink.summaries._evidence import Evidence, MeanVariances
+from fedshrink.summaries._evidence import Evidence, MeanVariances, PoissonCounts, SampleVariances
 from fedshrink.summaries._moments import Moments
 from fedshrink.summaries._records import Records
+from fedshrink.summaries._support import Support, support_of_moments
 
 
 def pool_by_precision(rows: Records, variance: Floats) -> Moments:
@@ -41,8 +42,32 @@ def pool_with_spread(rows: Records, counts: Floats, sample_var: Floats, evidence
         + counts * (rows.values - pooled.means[rows.owners]) ** 2
     )
     dof = np.maximum(pooled.counts - 1, 0)
+    variance = ratio(group_sums(np.where(present, squares, 0.0), rows.owners, rows.clients), dof)
     return replace(
         pooled,
         dof=dof,
-        sample_var=ratio(group_sums(np.where(present, squares, 0.0), rows.owners, rows.clients), dof),
+        sample_var=variance,
+        support=support_of_moments(pooled.counts, pooled.means, variance),
+    )
+
+
+def pool_events(rows: Records, exposure: Floats) -> Moments:
+    """Each row is a count of events over this `exposure`."""
+    present = ~np.isnan(rows.values)
+    events, total = (
+        group_sums(np.where(present, each, 0.0), rows.owners, rows.clients)
+        for each in (rows.values, exposure)
+    )
+    rates = Moments.without_records(total, ratio(events, total, np.nan), PoissonCounts())
+    return replace(rates, support=np.minimum(rates.support, np.int8(Support.NON_NEGATIVE)))
+
+
+def pool_trials(rows: Records, trials: Floats) -> Moments:
+    """Each row is a count of events out of these `trials`. The result is that of the 0/1 records."""
+    shares = pool_events(rows, trials)
+    counts, means = shares.counts.astype(np.int64), np.nan_to_num(shares.means)
+    dof = np.maximum(counts - 1, 0)
+    variance, binary = ratio(counts * means * (1 - means), dof), np.zeros_like(shares.support)
+    return replace(
+        shares, counts=counts, sample_var=variance, dof=dof, support=binary, evidence=SampleVariances()
     )

@@ -9,6 +9,7 @@ import numpy as np
 from fedshrink._base.arrays import Flags, Floats, Integers, group_sums, ratio, zeros_view
 from fedshrink.summaries._evidence import Evidence
 from fedshrink.summaries._moments import Deviations, Moments
+from fedshrink.summaries._support import support_of_records
 
 # Squares of values within these sizes, and sums of them, neither overflow nor vanish.
 LARGEST, SMALLEST = 1e140, 1e-140
@@ -59,6 +60,8 @@ class Records:
             means,
             sample_var,
             dof,
+            support_of_records(values, owners, self.clients),
+            zeros_view(counts.shape),
             zeros_view(counts.shape),
             evidence,
             Deviations(deviations, owners, missing) if width > 1 else Deviations.none(width),

@@ -4,7 +4,6 @@ from fedshrink.tables._export import write_table
 from fedshrink.tables._gathering import as_summaries, gather
 from fedshrink.tables._labels import Labels, Names, column_names
 from fedshrink.tables._matching import per_column
-from fedshrink.tables._reading import read_rows
 from fedshrink.tables._row_summaries import noise_evidence
 from fedshrink.tables._summaries import Summaries, summarize
 
@@ -17,7 +16,6 @@ __all__ = [
     "gather",
     "noise_evidence",
     "per_column",
-    "read_rows",
     "summarize",
     "write_table",
 ]

@@ -29,10 +29,12 @@ def _with_columns(summaries: Summaries, columns: tuple[str, ...], *, complete: b
     return Summaries(labels, summaries.moments.rearranged(places))
 
 
-def as_summaries(data: Any, by: Any = None, columns: Names = None) -> Summaries:
-    """Summaries as they are, or those of a table, with the expected `columns`."""
+def as_summaries(data: Any, by: Any = None, columns: Names = None, **roles: Any) -> Summaries:
+    """Summaries as they are, or those of a table by `summarize`, with the expected `columns`."""
     if not isinstance(data, Summaries):
-        return summarize([] if data is None else data, by, columns)
+        return summarize([] if data is None else data, by, columns, **roles)
+    if roles:
+        raise TypeError(f"Summaries already say what {next(iter(roles))} would")
     return data if columns is None else _with_columns(data, column_names(columns), complete=True)
 
 

@@ -15,6 +15,8 @@ from fedshrink.summaries import (
     SampleVariances,
     pool_by_counts,
     pool_by_precision,
+    pool_events,
+    pool_trials,
     pool_with_spread,
 )
 from fedshrink.tables._labels import Labels
@@ -83,3 +85,24 @@ def with_spread(rows: Rows, counts: Floats, name: str, cells: Floats) -> tuple[L
     return rows.labels, pool_with_spread(
         rows.records, counts, cells**2 if name == "std" else cells, SampleVariances()
     )
+
+
+def with_trials(rows: Rows, trials: Floats) -> tuple[Labels, Moments]:
+    """Numbers of events, out of so many trials."""
+    rows = checked_counts(rows, "trials", trials)
+    events = rows.records.values
+    wrong = (events < 0) | (events > trials) | (np.abs(events - np.rint(events)) > 1e-9 * trials)
+    rows.refuse("the number of events", events, wrong, "a whole number from 0 to the trials")
+    return rows.labels, pool_trials(rows.records, trials)
+
+
+def with_exposure(rows: Rows, exposure: Floats) -> tuple[Labels, Moments]:
+    """Numbers of events, over so much exposure."""
+    rows = _set_aside(rows, np.isnan(exposure), "an exposure")
+    events = rows.records.values
+    rows.refuse("the number of events", events, events < 0, "at least 0")
+    sound = ((exposure >= 1e-60) & (exposure <= 1e60)) | ((exposure == 0) & (events == 0))
+    rows.refuse(
+        "exposure", exposure, ~sound & ~np.isnan(events), "from 1e-60 to 1e60, or 0 where there is no event"
+    )
+    return rows.labels, pool_events(rows.records, exposure)

@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedshrink._base.arrays import Flags, Floats, Integers
+from fedshrink._base.arrays import Flags, Floats
 from fedshrink._base.text import counted, listing
 from fedshrink.summaries import (
+    Counts,
     Moments,
 )
 from fedshrink.tables._columns import as_floats, is_pandas
-from fedshrink.tables._labels import Labels, Names, column_names
+from fedshrink.tables._labels import Labels, Names, column_names, text_column
 from fedshrink.tables._matching import has_labels
 from fedshrink.tables._reading import Rows, named_columns, per_cell, read_rows
 from fedshrink.tables._row_summaries import (
@@ -22,7 +23,9 @@ from fedshrink.tables._row_summaries import (
     noise_evidence,
     with_counts,
     with_errors,
+    with_exposure,
     with_spread,
+    with_trials,
 )
 from fedshrink.tables._sources import open_table
 
@@ -49,7 +52,7 @@ class Summaries:
         return f"<Summaries of {counted(len(self), 'client')}: {listing(self.labels.columns)}>"
 
     @property
-    def counts(self) -> Integers:
+    def counts(self) -> Counts:
         """The number of records behind each mean."""
         return self.moments.counts
 
@@ -112,6 +115,12 @@ class Summaries:
         labels, moments = with_errors(rows, name, np.where(sizes > 0, cells(name, given[name]), np.inf))
         return cls(labels, replace(moments, counts=np.where(moments.counts > 0, sizes, 0).astype(np.int64)))
 
+    def named(self, client: str) -> Self:
+        """One client's summary, under the id `client`."""
+        return replace(
+            self, labels=replace(self.labels, keys={"group": text_column([client])}, numbered=False)
+        )
+
     def take(self, chosen: Flags) -> Self:
         """The summaries of the clients for which the boolean vector `chosen` is true."""
         return type(self)(self.labels.take(np.flatnonzero(chosen)), self.moments.take(chosen))
@@ -161,17 +170,27 @@ def summarize(
     mean_var: Any = None,
     counts: Any = None,
     std: Any = None,
+    trials: Any = None,
+    exposure: Any = None,
 ) -> Summaries:
     """Summarise each group's records, or one client's if there is no `by`.
 
-    `table`, `by`, `values`, `noise_var`, `se`, `mean_var`, `counts` and `std` are as in `fit`, and
-    so are the errors.
+    `table`, `by`, `values`, `noise_var`, `se`, `mean_var`, `counts`, `std`, `trials` and `exposure`
+    are as in `fit`, and so are the errors.
 
     >>> summarize({"school": ["a", "a", "b"], "score": [1.0, 3.0, 7.0]}, by="school").means
     array([[2.],
            [7.]])
     """
-    roles = {"se": se, "mean_var": mean_var, "counts": counts, "std": std, "noise_var": noise_var}
+    roles = {
+        "se": se,
+        "mean_var": mean_var,
+        "counts": counts,
+        "std": std,
+        "trials": trials,
+        "exposure": exposure,
+        "noise_var": noise_var,
+    }
     given = {role: each for role, each in roles.items() if each is not None}
     rows = read_rows(
         table,
@@ -185,6 +204,10 @@ def summarize(
             return Summaries(rows.labels, rows.records.moments(evidence))
         case ["se" | "mean_var" as role]:
             return Summaries(*with_errors(rows, role, rows.beside(role, given[role])))
+        case ["trials"]:
+            return Summaries(*with_trials(rows, rows.beside("trials", trials)))
+        case ["exposure"]:
+            return Summaries(*with_exposure(rows, rows.beside("exposure", exposure)))
         case ["counts", "std"]:
             return Summaries(
                 *with_spread(rows, rows.beside("counts", counts), "std", rows.beside("std", std))
@@ -193,5 +216,6 @@ def summarize(
             return Summaries(*with_counts(rows, rows.beside("counts", counts), evidence))
     raise ValueError(
         f"{' with '.join(given)} does not tell the noise in one way; for rows that are means, give se, or "
-        "mean_var, or counts with std, or counts with noise_var"
+        "mean_var, or counts with std, or counts with noise_var; for counts of events, give trials or "
+        "exposure"
     )

@@ -10,7 +10,7 @@ from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from fedshrink._base import checks
-from fedshrink.federated._pilot import FEWEST_RECORDS, has_enough, pack_summary
+from fedshrink.federated._pilot import FEWEST_RECORDS, has_enough, pilot_message
 from fedshrink.federated._plan import Plan
 from fedshrink.population import Estimates, Population
 from fedshrink.tables import Summaries, as_summaries
@@ -39,18 +39,24 @@ def _answer(query: Any, records: Any, context: Context, keep: Keep, min_records:
     match query["stage"]:
         case "hello":
             summary = as_summaries(records)
-            counts = np.minimum(summary.counts[0], FEWEST_RECORDS).tolist()
+            counts = np.minimum(np.ceil(summary.counts[0]), FEWEST_RECORDS).astype(int).tolist()
             return {"client": _client_id(context), "columns": list(summary.labels.columns), "counts": counts}
         case "pilot":
             summary = as_summaries(records, columns=query["columns"])
             _refuse_few(summary, max(min_records, FEWEST_RECORDS))
-            return {"summary": pack_summary(summary)}
+            return {"summary": pilot_message(summary, _client_id(context))}
         case "encode":
             plan = Plan.from_json(query["plan"])
             _refuse_few(summary := as_summaries(records, columns=plan.columns), min_records)
             return {"message": plan.encode(summary, _client_id(context))}
         case "publish":
-            keep(context, Population.from_json(query["population"]).personalize(records))
+            population = Population.from_json(query["population"])
+            keep(
+                context,
+                population.personalize(
+                    as_summaries(records, columns=population.columns).named(_client_id(context))
+                ),
+            )
             return {"kept": True}
     raise ValueError(f"there is no stage {query['stage']!r}")
 

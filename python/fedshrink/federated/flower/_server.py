@@ -18,14 +18,19 @@ from fedshrink._base.files import write_bytes
 from fedshrink._base.text import counted, listing
 from fedshrink.channel import message_bytes
 from fedshrink.federated import _round
-from fedshrink.federated._pilot import FEWEST_RECORDS, unpack_summary
+from fedshrink.federated._pilot import FEWEST_RECORDS
 from fedshrink.federated._plan import Plan
 from fedshrink.federated._planning import LEAST_BITS, MOST_BITS, fresh_or_checked
 from fedshrink.federated.flower._client import RECORD
+from fedshrink.formats.v2 import decode_pilot
 from fedshrink.population import Population
-from fedshrink.tables import Summaries, column_names, gather
+from fedshrink.tables import column_names
 
 Answer = TypeVar("Answer")
+
+# Flower's grid looks for replies every 3 seconds, and not at its timeout. With this many more, it
+# looks once after the deadline.
+_LAST_POLL = 4.0
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class _Hello(NamedTuple):
     counts: dict[str, int]
 
 
-def _read_hello(reply: Any) -> _Hello:
+def _read_hello(_: str, reply: Any) -> _Hello:
     counts = [checks.integer("count", count, 0, FEWEST_RECORDS) for count in reply["counts"]]
     return _Hello(str(reply["client"]), dict(zip(column_names(reply["columns"]), counts, strict=True)))
 
@@ -82,7 +87,7 @@ class _Nodes:
         self.failed: dict[str, str] = {}
 
     def ask(
-        self, stage: str, nodes: Iterable[int], read: Callable[[Any], Answer], **query: Any
+        self, stage: str, nodes: Iterable[int], read: Callable[[str, Any], Answer], **query: Any
     ) -> dict[int, Answer]:
         waiting = {node for node in nodes if self.names[node] not in self.late}
         content = RecordDict({RECORD: ConfigRecord({"stage": stage, **query})})
@@ -92,12 +97,14 @@ class _Nodes:
             for node in waiting
         ]
         answers = {}
-        for reply in self._grid.send_and_receive(messages, timeout=self._timeout) if messages else []:
+        for reply in (
+            self._grid.send_and_receive(messages, timeout=self._timeout + _LAST_POLL) if messages else []
+        ):
             # Flower itself answers for a node that it has lost.
             if (node := reply.metadata.src_node_id) in waiting:
                 waiting.remove(node)
                 try:
-                    answers[node] = read(reply.content[RECORD])
+                    answers[node] = read(self.names[node], reply.content[RECORD])
                 except (KeyError, TypeError, ValueError):
                     self.failed.setdefault(self.names[node], stage)
         self.late |= {self.names[node]: stage for node in waiting}
@@ -130,25 +137,25 @@ class _Transport:
         ]
         self.roster = _round.Roster([hello.client for hello in hellos], columns, np.array(counts))
 
-    def ask_pilot(self, asked: Flags) -> tuple[Flags, list[Summaries]]:
+    def ask_pilot(self, asked: Flags) -> dict[str, bytes]:
         columns = self.roster.columns
-        answers = self._nodes.ask(
-            "pilot",
-            compress(self._ids, asked),
-            lambda reply: unpack_summary(reply["summary"], columns),
-            columns=list(columns),
+
+        def read(client: str, reply: Any) -> bytes:
+            decode_pilot(message := message_bytes("summary", reply["summary"]), client, columns)
+            return message
+
+        return self._by_name(
+            self._nodes.ask("pilot", compress(self._ids, asked), read, columns=list(columns))
         )
-        named = [gather({self._nodes.names[node]: answers[node]}) for node in self._ids if node in answers]
-        return np.array([node in answers for node in self._ids]), named
 
     def ask_messages(self, asked: Flags, plan: Plan) -> dict[str, bytes]:
-        answers = self._nodes.ask(
-            "encode",
-            compress(self._ids, asked),
-            lambda reply: message_bytes("message", reply["message"]),
-            plan=plan.to_json(),
-        )
-        return {self._nodes.names[node]: message for node, message in answers.items()}
+        def read(_: str, reply: Any) -> bytes:
+            return message_bytes("message", reply["message"])
+
+        return self._by_name(self._nodes.ask("encode", compress(self._ids, asked), read, plan=plan.to_json()))
+
+    def _by_name(self, answers: dict[int, bytes]) -> dict[str, bytes]:
+        return {self._nodes.names[node]: answer for node, answer in answers.items()}
 
 
 def run_round(
@@ -190,7 +197,7 @@ def run_round(
         )
     except ValueError as error:
         raise ValueError(f"{error}; {_losses(reach.absent, reach.late, reach.failed)}") from None
-    kept = reach.ask("publish", greeted, lambda reply: reply["kept"], population=population.to_json())
+    kept = reach.ask("publish", greeted, lambda _, reply: reply["kept"], population=population.to_json())
     return Round(
         population, tuple(sorted(reach.names[node] for node in kept)), reach.absent, reach.late, reach.failed
     )

@@ -1,41 +1,34 @@
-"""A population's document in format 1."""
+"""Reads a population of format 1, and migrates it to today's model."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from fedshrink._base.arrays import Floats
 from fedshrink.formats._document import Document
 from fedshrink.formats._interfaces import StoredPopulation
-from fedshrink.model import ESTIMATORS, Joint, Model, Noise, Screen, UnknownNoise
+from fedshrink.model import Center, Joint, Model, Noise, Outcome, Prior, Screen
 
 _MOST_JOINT_COLUMNS = 32
 
 
-def population_fields(population: StoredPopulation) -> dict[str, Any]:
-    """What the document stores."""
-    model = population.model
-    noise, joint = model.noise if isinstance(model.noise, Noise) else None, model.joint
-    return {
-        "columns": population.columns,
-        "estimator": model.estimator,
-        "round": population.round,
-        "mean": model.mean,
-        "between_var": model.between_var,
-        "between_se": model.between_se,
-        "typical_var": model.typical_var,
-        "clients": model.clients,
-        "noise_var": noise and noise.variance,
-        "noise_exponent": noise and noise.exponent,
-        "noise_counts": noise and noise.counts,
-        "noise_dof": model.noise_dof,
-        "between_cov": joint and joint.between_cov,
-        "between_cov_error_var": joint and joint.error_var,
-        "noise_corr": joint and joint.noise_corr,
-        "screen_center": model.screen.center,
-        "screen_spread_var": model.screen.spread_var,
-        "screen_noise_var": model.screen.noise_var,
-    }
+def _prior(between_var: Floats, between_se: Floats, typical_var: Floats, clients: Floats) -> Prior:
+    """The doubt about the spread, as if every client had been a typical one. Format 1 has no tail."""
+    unit = np.maximum(np.maximum(typical_var, between_var), 1e-300)
+    best, noise = between_var / unit, np.maximum(1 - between_var / unit, 1e-12)
+    free = np.maximum(clients - 1, 1.0)
+
+    # A spread of zero hides how far the means fell short of their noise. This is the usual shortfall.
+    seen = np.where(best > 0, 1.0, np.maximum(1 - np.sqrt(4 / np.pi / free), 0.1))
+
+    def profile(value: Floats) -> tuple[Floats, Floats]:
+        total = value + noise
+        # A prior that is flat in the root of the spread comes nearest to the answers of release 0.1.
+        return free * (np.log(total) + seen / total) + np.log(value + 1e-300), total
+
+    return Prior.around(
+        best, np.minimum(between_se, 2 * unit) / unit, clients, profile, np.zeros_like(unit)
+    ).in_units(np.sqrt(unit))
 
 
 def read_population(stored: Document) -> StoredPopulation:
@@ -57,39 +50,40 @@ def read_population(stored: Document) -> StoredPopulation:
             raise stored.damaged(f"{name} is not a covariance of at most {_MOST_JOINT_COLUMNS} columns")
         return matrix
 
-    noise: Noise | UnknownNoise = UnknownNoise()
-    joint = None
+    noise = replace(Noise.constant(np.full(each, np.nan)), source="se")
+    dof = stored.array("noise_dof", each, 0.5, null=np.inf)
+    fewest, most, joint = np.ones(each), np.ones(each), None
     if stored.field("noise_var") is not None:
-        fewest, most = stored.array("noise_counts", (2,), 1.0, 2.0**53).tolist()
-        noise = Noise(variance("noise_var"), stored.array("noise_exponent", each, -2.0, 2.0), (fewest, most))
+        fewest[:], most[:] = stored.array("noise_counts", (2,), 1.0, 2.0**53)
+        exponent, source = (
+            stored.array("noise_exponent", each, -2.0, 2.0),
+            "known" if np.isinf(dof).all() else "records",
+        )
+        noise = Noise(
+            variance("noise_var"), exponent, fewest, most, dof, np.ones(each), np.zeros(each), source
+        )
+    elif np.isfinite(dof).any():
+        raise stored.damaged("noise_dof is given, but not noise_var")
     if stored.field("between_cov") is not None:
         joint = Joint(
             covariance("between_cov", 1e285),
             covariance("noise_corr", 1.001),
             variance("between_cov_error_var"),
         )
-    estimator, clients = (
-        stored.choice("estimator", ("auto", "reml")),
-        stored.array("clients", each, 1.0, 2.0**53),
-    )
-    noise_dof = stored.array("noise_dof", each, 0.5, null=np.inf)
-    if isinstance(noise, UnknownNoise) and np.isfinite(noise_dof).any():
-        raise stored.damaged("noise_dof is given, but not noise_var")
+    clients, typical_var = stored.array("clients", each, 1.0, 2.0**53), variance("typical_var")
     model = Model(
-        mean=stored.array("mean", each, -1e141, 1e141),
-        between_var=variance("between_var"),
+        estimator=stored.choice("estimator", ("auto", "reml")),
+        center=Center.constant(stored.array("mean", each, -1e141, 1e141), typical_var / clients),
+        prior=_prior(variance("between_var"), variance("between_se"), typical_var, clients),
         noise=noise,
-        joint=joint,
+        outcome=Outcome.unbounded(len(columns)),
         screen=Screen(
             stored.array("screen_center", each, -1e141, 1e141),
             variance("screen_spread_var", np.inf),
             variance("screen_noise_var", np.inf),
         ),
         clients=clients,
-        typical_var=variance("typical_var"),
-        between_se=variance("between_se"),
-        noise_dof=noise_dof,
-        estimator=estimator,
-        move_cut=ESTIMATORS[estimator].move_cut(clients),
+        typical_var=typical_var,
+        joint=joint,
     )
-    return StoredPopulation(columns, model, stored.integer("round", 0, 2**62))
+    return StoredPopulation(columns, model, stored.integer("round", 0, 2**62), stored)

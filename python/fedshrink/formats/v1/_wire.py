@@ -4,21 +4,28 @@ A message holds the counts, then one channel payload: the standardised means and
 client's evidence of the noise. All clients of a batch are handled at once.
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fedshrink._base.arrays import Flags, Floats, Integers, group_sums, ranks, ratio
-from fedshrink._base.mixing import mixed
-from fedshrink.channel import FRAMING_BYTES, Channel, Envelope, decode_each
+from fedshrink._base.arrays import Flags, Floats, Integers, ratio
+from fedshrink.channel import Channel, Envelope, decode_each
+from fedshrink.formats._contrasts import Streams, contrasts
+from fedshrink.formats._digest import digest
 from fedshrink.formats._document import Document
 from fedshrink.formats._interfaces import Wire
-from fedshrink.summaries import Deviations, Evidence, MeanVariances, Moments, RecordVariance, SampleVariances
+from fedshrink.summaries import (
+    Deviations,
+    Evidence,
+    MeanVariances,
+    Moments,
+    RecordVariance,
+    SampleVariances,
+    Support,
+)
 
 # What a client sends of its noise: a random contrast of its records, their standard deviations,
 # nothing because the plan knows it, or its means' standard errors in place of the counts.
@@ -31,31 +38,7 @@ _SE_STEPS = 8
 _REACH = 2.0**42
 
 # Up to this many columns, a client that sends evidence sends it for all of them.
-NARROW_COLUMNS = 32
-LAST_SEED = 2**128 - 1
-
-Streams = NDArray[np.uint64]
-
-
-def _contrasts(moments: Moments, streams: Streams) -> Floats:
-    """A random combination of each client's records whose covariance is that of one record."""
-    deviations = moments.deviations
-    owners, clients = deviations.owners, len(moments)
-    places = ranks(owners, np.argsort(owners, kind="stable"))
-    weights = (mixed(streams[owners], places) / 2.0**64 - 0.5)[:, None]
-    seen = weights * ~deviations.missing if deviations.missing.any() else weights
-    # The weights are in effect centred over the records that a column has, and given length 1.
-    length = group_sums(seen * seen, owners, clients) - ratio(
-        group_sums(seen, owners, clients) ** 2, moments.counts
-    )
-    return ratio(group_sums(weights * deviations.rows, owners, clients), np.sqrt(np.maximum(length, 0.0)))
-
-
-def count_bits(moments: Moments) -> float:
-    """The mean bits a column that these clients' counts would take."""
-    counts = np.ascontiguousarray(moments.counts, np.uint64)
-    sealed = Envelope(0).seal(np.zeros(len(counts), np.uint64), counts, [b""] * len(counts))
-    return 8 * (sum(map(len, sealed)) - FRAMING_BYTES * len(sealed)) / counts.size
+_NARROW_COLUMNS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,17 +68,8 @@ class Wire1(Wire):
 
     @cached_property
     def key(self) -> int:
-        digest = hashlib.blake2b(digest_size=16)
-        for text in (*self.columns, self.evidence):
-            digest.update(len(encoded := text.encode(errors="surrogatepass")).to_bytes(8, "little") + encoded)
-        digest.update(
-            np.concatenate([self.center, self.between_std, self.noise_std, [self.channel_std]])
-            .astype("<f8")
-            .tobytes()
-        )
-        for number in (self.rotation, self.seed, self.round):
-            digest.update(number.to_bytes(16, "little"))
-        return int.from_bytes(digest.digest(), "little")
+        floats = [self.center, self.between_std, self.noise_std, [self.channel_std]]
+        return digest([*self.columns, self.evidence], floats, [self.rotation, self.seed, self.round])
 
     def fields(self) -> dict[str, Any]:
         # As text, the seed and key survive readers that know only floats.
@@ -104,15 +78,7 @@ class Wire1(Wire):
 
     @classmethod
     def read(cls, stored: Document) -> Self:
-        columns, seed = stored.names("columns"), stored.field("seed")
-        if not (
-            isinstance(seed, str)
-            and seed.isascii()
-            and seed.isdigit()
-            and len(seed) < 40
-            and int(seed) <= LAST_SEED
-        ):
-            raise stored.damaged("seed must be the digits of a number below 2**128")
+        columns = stored.names("columns")
         each, most = (len(columns),), 10 * 1e140
         wire = cls(
             columns,
@@ -122,21 +88,18 @@ class Wire1(Wire):
             channel_std=float(stored.array("channel_std", (), 1e-9, 1e3)),
             evidence=stored.choice("evidence", EVIDENCE),
             rotation=stored.integer("rotation", 1, 1000),
-            seed=int(seed),
+            seed=stored.seed(),
             round=stored.integer("round", 1, 2**62),
         )
-        if stored.field("key") != f"{wire.key:032x}":
-            raise stored.damaged(
-                "its key does not match its other fields, so it was changed after it was made"
-            )
+        stored.check_key(wire.key)
         return wire
 
     def next_round(self, seed: int) -> Self:
         return replace(self, seed=seed, round=self.round + 1)
 
-    def admit(self, exact: Moments) -> Moments:
-        known = self.evidence == "known" and exact.evidence.follows_counts
-        return replace(exact, evidence=RecordVariance(self.noise_std**2)) if known else exact
+    def admit(self, pilot: Moments) -> Moments:
+        known = self.evidence == "known" and pilot.evidence.follows_counts
+        return replace(pilot, evidence=RecordVariance(self.noise_std**2)) if known else pilot
 
     def _told_noise(self, codes: Integers) -> Evidence:
         if self.evidence == "se":
@@ -169,7 +132,7 @@ class Wire1(Wire):
         width = share = len(self.columns)
         largest, first = counts.max(1), np.zeros(1, np.int64)
         sends = (largest > 1) & (self.evidence in ("contrast", "std"))
-        if width <= NARROW_COLUMNS:
+        if width <= _NARROW_COLUMNS:
             sends &= streams % np.uint64(self.rotation) == 0
         elif self.rotation > 1:
             share, first = -(-width // self.rotation), (streams[sends] % np.uint64(width)).astype(np.int64)
@@ -186,8 +149,11 @@ class Wire1(Wire):
         """Numbers that centre on 0, in the unit of one record's standard deviation."""
         evidence = np.sqrt(moments.sample_var) - self.noise_std
         if self.evidence == "contrast" and len(moments.deviations):
-            contrasts = _contrasts(moments, streams)
-            evidence = np.where(self._sends_contrast(moments.counts, streams), contrasts, evidence)
+            evidence = np.where(
+                self._sends_contrast(moments.counts.astype(np.int64), streams),
+                contrasts(moments, streams),
+                evidence,
+            )
         return ratio(evidence, self.noise_std * (moments.dof > 0))
 
     def _refuse_misfits(self, moments: Moments) -> None:
@@ -195,6 +161,8 @@ class Wire1(Wire):
             raise ValueError(
                 f"this plan is {'only' if self.evidence == 'se' else 'not'} for means with standard errors"
             )
+        if moments.counts.dtype.kind != "i":
+            raise ValueError("this plan is of format 1, which takes no exposure or weights; make a new plan")
         silent = (moments.counts > 1) & (moments.dof == 0)
         if self.evidence in ("contrast", "std") and silent.any():
             raise ValueError("this plan needs evidence of the noise: give records, or means with sample_var")
@@ -205,7 +173,7 @@ class Wire1(Wire):
         self._refuse_misfits(moments)
         envelope = Envelope(self.key)
         streams = envelope.streams(clients)
-        counts = moments.counts
+        counts = moments.counts.astype(np.int64, copy=False)
         if isinstance(moments.evidence, MeanVariances):
             counts = self._error_codes(moments, moments.evidence.variance)
         means = np.where(counts > 0, moments.means - self.center, 0.0) / self._scale(counts)
@@ -256,7 +224,9 @@ class Wire1(Wire):
             means=np.where(counts > 0, self.center + scale * means, np.nan),
             sample_var=(evidence**2 - (self.channel_std * self.noise_std) ** 2) * (dof > 0),
             dof=dof,
-            deviations=Deviations.complete(evidence[owners], owners),
+            support=np.full(counts.shape, Support.REAL, np.int8),
+            spread_channel_var=(self.channel_std * self.noise_std) ** 2 * (dof > 0),
+            deviations=Deviations(evidence[owners], owners, dof[owners] == 0),
             evidence=self._told_noise(counts),
             channel_var=(self.channel_std * scale) ** 2,
         )
