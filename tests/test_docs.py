@@ -40,5 +40,6 @@ def test_links(page):
         assert file.exists(), target
         if anchor:
             assert anchor in [
-                title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", file.read_text(), re.M)
+                re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+                for title in re.findall(r"^#+ (.*)", file.read_text(), re.M)
             ]
