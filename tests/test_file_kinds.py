@@ -131,6 +131,14 @@ def test_each_form_gives_the_table(form):
     assert read(FORMS[form]()).table.to_pydict() == DATA
 
 
+@pytest.mark.parametrize("form", ["gz", "zip", "xlsx", "feather", "jsonl", "units", "empty Parquet column"])
+def test_a_file_that_is_mapped_into_memory_gives_the_table(monkeypatch, form):
+    monkeypatch.setattr("fedshrink.tables.files._bytes._PART_BYTES", 16)
+    assert read(FORMS[form]()).table.to_pydict() == DATA
+    with pytest.raises(ValueError, match="line 3, column 'x'"):
+        read("g,x\na,1\nb,low\nb,2\nb,3\n")
+
+
 def test_a_folder_keeps_its_ids_as_typed():
     FRAME.to_parquet("parts", partition_cols=["g"])
     assert read_table("parts", Request({"by": Columns("ids", ["g"])})).table.to_pydict() == DATA

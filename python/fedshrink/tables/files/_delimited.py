@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from fedshrink.tables.files._bytes import Data
 from fedshrink.tables.files._cells import MISSING, is_data, is_missing, shown_mark
 from fedshrink.tables.files._grid import Grid
 from fedshrink.tables.files._layout import Layout, Row, lines, rows
@@ -16,7 +17,7 @@ from fedshrink.tables.files._request import Request, plain
 _LONGEST_ROW = 2**28
 
 
-def _parse(data: bytes, layout: Layout, as_text: list[int], numbers: list[int], decimal: str) -> pa.Table:
+def _parse(data: Data, layout: Layout, as_text: list[int], numbers: list[int], decimal: str) -> pa.Table:
     """The columns `numbers` start with plain numbers, and most likely go on so."""
     names = list(map(str, range(len(layout.header))))
     if not (body := pa.py_buffer(data)[layout.body]).size:
@@ -51,13 +52,13 @@ def _may_hide_rows(column: pa.ChunkedArray, delimiter: str) -> bool:
     return bool(pc.any(pc.match_substring(broken, delimiter)).as_py())
 
 
-def _records(data: bytes, layout: Layout) -> Iterator[Row]:
+def _records(data: Data, layout: Layout) -> Iterator[Row]:
     return (
         row for row in rows(lines(data[: layout.body.stop]), layout.delimiter) if row.first > layout.above
     )
 
 
-def _refuse_broken_rows(data: bytes, layout: Layout, figures: int) -> None:
+def _refuse_broken_rows(data: Data, layout: Layout, figures: int) -> None:
     """Name a row that has the wrong width, or has swallowed others. A record has `figures` numbers."""
     width, text, read = len(layout.header), lines(data), 0
 
@@ -81,7 +82,7 @@ def _refuse_broken_rows(data: bytes, layout: Layout, figures: int) -> None:
 
 
 def read_delimited(
-    data: bytes, layout: Layout, request: Request, notes: list[str], line: str = "line"
+    data: Data, layout: Layout, request: Request, notes: list[str], line: str = "line"
 ) -> Grid:
     """The records. `line` is what a line is called in the user's file."""
     width, labels = len(layout.header), request.mentioned("ids", "either")

@@ -22,6 +22,8 @@ def read_ids(grid: Grid, position: int, notes: list[str]) -> pa.ChunkedArray:
     column = grid.column(position)
     if column.type != pa.string():
         return pc.if_else(pc.is_nan(column), None, column) if pa.types.is_floating(column.type) else column
+    if pc.all(pc.ascii_is_decimal(column)).as_py():
+        return column
     typed = column.unique()
     trimmed = pc.utf8_trim_whitespace(typed)
     trimmed = pc.if_else(pc.equal(trimmed, ""), None, trimmed)

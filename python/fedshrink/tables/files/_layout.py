@@ -8,7 +8,10 @@ from itertools import accumulate, compress, islice
 from statistics import mode
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from fedshrink._base.text import listing
+from fedshrink.tables.files._bytes import Data
 from fedshrink.tables.files._cells import is_data, is_missing
 from fedshrink.tables.files._request import Request, plain
 
@@ -38,8 +41,8 @@ class Layout(NamedTuple):
     notes: list[str]
 
 
-def lines(data: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+def lines(data: Data) -> Iterator[str]:
+    return io.TextIOWrapper(pa.BufferReader(data), encoding="utf-8", newline="")
 
 
 def rows(text: Iterable[str], delimiter: str) -> Iterator[Row]:
@@ -116,7 +119,7 @@ def _footnotes(text: bytes, delimiter: str) -> tuple[int, list[str]]:
     return size, found
 
 
-def find_layout(data: bytes, request: Request, delimiters: str = _DELIMITERS, line: str = "line") -> Layout:
+def find_layout(data: Data, request: Request, delimiters: str = _DELIMITERS, line: str = "line") -> Layout:
     """Where the table is in a text in UTF-8. `line` is what a line is called in the user's file."""
     head = list(islice(lines(data), _HEAD_LINES))
     head = head[: 9 + sum(size < _HEAD_BYTES for size in accumulate(map(len, head)))]

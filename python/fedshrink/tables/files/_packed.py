@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from fedshrink._base.text import listing
-from fedshrink.tables.files._bytes import drain
+from fedshrink.tables.files._bytes import Data, drain
 
 MAX_UNPACKED = 2**31
 DAMAGE = (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
@@ -45,7 +45,7 @@ _OPENERS: dict[bytes, Callable[[io.BytesIO], Any]] = {
 }
 
 
-def unpack(data: bytes) -> bytes:
+def unpack(data: Data) -> Data:
     """What a compressed file holds. Other files stay as they are."""
     opener = next((opener for start, opener in _OPENERS.items() if re.match(start, data)), None)
     try:

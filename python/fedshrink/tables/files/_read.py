@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from fedshrink.tables.files._bytes import as_utf8, read_bytes
+from fedshrink.tables.files._bytes import Data, as_utf8, map_bytes
 from fedshrink.tables.files._choice import choose_columns
 from fedshrink.tables.files._delimited import read_delimited
 from fedshrink.tables.files._grid import Grid
@@ -34,24 +34,25 @@ class File:
     notes: list[str]
 
 
-def _open(source: bytes | Path, request: Request, notes: list[str]) -> Grid:
+def _open(source: Data | Path, request: Request, notes: list[str]) -> Grid:
     """The format is told from the content, since names mislead and a pipe has none."""
     data = b"" if isinstance(source, Path) else unpack(source)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if data[:8].startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from fedshrink.tables.files._workbook import read_workbook
 
-        return read_workbook(data, request, notes)
+        return read_workbook(data[:], request, notes)
     if request.sheet is not None:
         raise ValueError("--sheet is for workbooks, and this is none")
-    if isinstance(source, Path) or data.startswith((b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff")):
+    if isinstance(source, Path) or data[:8].startswith((b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff")):
         from fedshrink.tables.files import _columnar
 
         if isinstance(source, Path):
             return _columnar.read_folder(source, request)
-        return (_columnar.read_parquet if data.startswith(b"PAR1") else _columnar.read_feather)(data, request)
+        read = _columnar.read_parquet if data[:4] == b"PAR1" else _columnar.read_feather
+        return read(data[:], request)
     text = as_utf8(data, request.encoding, notes)
     if re.match(rb'\s*(\{\s*"|\[\s*[\[{\]])', text):
-        return read_json(text, request)
+        return read_json(text[:], request)
     return read_delimited(text, find_layout(text, request), request, notes)
 
 
@@ -76,7 +77,7 @@ def read_table(path: str, request: Request) -> File:
         ValueError: If it is no such table. The message names the place at fault.
         OSError: If it cannot be opened.
     """
-    source, notes = Path(path) if path != "-" and Path(path).is_dir() else read_bytes(path), list[str]()
+    source, notes = Path(path) if path != "-" and Path(path).is_dir() else map_bytes(path), list[str]()
     try:
         return _select(_open(source, request, notes), request, notes)
     except (ValueError, OSError, pa.ArrowException) as error:
