@@ -1,6 +1,7 @@
 """A reader either refuses a document with a ValueError, or gives something that works."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import fedshrink as fs
@@ -26,30 +27,65 @@ VALUES = st.recursive(
 )
 
 
-def use_plan(plan):
-    assert plan.encode(RECORDS, "a")
+def clients(noise, columns=("a", "b", "c"), count=30):
+    """Summaries of three columns, whose noise is told in one of the ways that a plan can expect."""
+    rng = np.random.default_rng(1)
+    ids, size = np.arange(count).repeat(4), rng.integers(5, 30, 4 * count)
+    events = rng.binomial(size[:, None], rng.beta(3, 9, (count, 3))[ids])
+    table = {"client": ids, "amount": size} | dict(zip(columns, events.T, strict=True))
+    roles = {
+        "records": {},
+        "known": {"noise_var": 4.0},
+        "se": {"se": ["amount"] * 3},
+        "trials": {"trials": "amount"},
+        "exposure": {"exposure": "amount"},
+    }
+    return fs.summarize(table, "client", list(columns), **roles[noise])
 
 
-def use_population(population):
-    result = population.personalize(RECORDS)
+@cache
+def stored(source):
+    """Intact documents by name."""
+    if source == "format 1":
+        files = {"plan": "plan", "population": "population", "aggregator": "aggregator-contrast"}
+        return {name: (GOLDEN / f"{file}.json").read_text() for name, file in files.items()}
+    summaries = clients(source)
+    plan = fs.Plan.from_pilot(summaries, seed=1)
+    aggregator = plan.aggregator().update(plan.encode_all(summaries))
+    made = {"plan": plan, "population": aggregator.population(), "aggregator": aggregator}
+    return {name: each.to_json() for name, each in made.items()}
+
+
+def one_client(source, columns, factor=1):
+    return RECORDS * factor if source == "format 1" else clients(source, columns, count=1)
+
+
+def use_plan(plan, source):
+    assert plan.encode(one_client(source, plan.columns), "a")
+
+
+def use_population(population, source):
+    records = one_client(source, population.columns)
+    result = population.personalize(records)
     assert np.isfinite([result.estimate, result.low, result.high]).all()
     assert str(population)
-    assert np.array_equal(fs.Population.from_json(population.to_json()).personalize(RECORDS), result)
+    assert np.array_equal(fs.Population.from_json(population.to_json()).personalize(records), result)
 
 
-def use_aggregator(aggregator):
+def use_aggregator(aggregator, source):
     # Damaged messages are for the fit to name, so intact ones are added for it to go on with.
     plan = fs.Plan(aggregator._wire, 3)
-    aggregator.update({f"intact {k}": plan.encode(RECORDS * k, f"intact {k}") for k in (1, 2)})
-    use_population(aggregator.population())
+    for k in (1, 2):
+        aggregator.add(f"intact {k}", plan.encode(one_client(source, plan.columns, k), f"intact {k}"))
+    use_population(aggregator.population(), source)
 
 
-def refused_or_usable(kind, use, text):
+def refused_or_usable(kind, use, text, source):
     try:
         loaded = kind.from_json(text)
     except ValueError:
         return
-    use(loaded)
+    use(loaded, source)
 
 
 READERS = pytest.mark.parametrize(
@@ -57,41 +93,48 @@ READERS = pytest.mark.parametrize(
     [
         ("plan", fs.Plan, use_plan),
         ("population", fs.Population, use_population),
-        ("aggregator-contrast", fs.Aggregator, use_aggregator),
+        ("aggregator", fs.Aggregator, use_aggregator),
     ],
 )
+SOURCES = pytest.mark.parametrize("source", ["format 1", "records", "known", "se", "trials", "exposure"])
 
 
 @pytest.mark.slow
+@SOURCES
 @READERS
 @settings(max_examples=300)
 @given(data=st.data())
-def test_any_value_in_any_place(name, kind, use, data):
-    holder = fields = json.loads((GOLDEN / f"{name}.json").read_text())
+def test_any_value_in_any_place(source, name, kind, use, data):
+    holder = fields = json.loads(stored(source)[name])
     place = data.draw(st.sampled_from(sorted(fields)))
     while isinstance(holder[place], list) and data.draw(st.integers(0, 3)):
         holder, place = holder[place], data.draw(st.integers(0, len(holder[place]) - 1))
     holder[place] = data.draw(SCALARS | VALUES)
-    refused_or_usable(kind, use, json.dumps(fields))
+    refused_or_usable(kind, use, json.dumps(fields), source)
 
 
+@SOURCES
 @READERS
 @given(data=st.data())
-def test_any_bytes_in_any_place(name, kind, use, data):
-    text = (GOLDEN / f"{name}.json").read_bytes()
+def test_any_bytes_in_any_place(source, name, kind, use, data):
+    text = stored(source)[name].encode()
     start = data.draw(st.integers(0, len(text)))
     refused_or_usable(
         kind,
         use,
         text[:start] + data.draw(st.binary(max_size=3)) + text[start + data.draw(st.integers(0, 3)) :],
+        source,
     )
 
 
+@SOURCES
 @READERS
-def test_every_field_is_needed(name, kind, use):
-    fields = json.loads((GOLDEN / f"{name}.json").read_text())
-    use(kind.from_json(json.dumps(fields)))
-    for dropped in fields:
+def test_every_field_is_needed(source, name, kind, use):
+    fields = json.loads(stored(source)[name])
+    use(kind.from_json(json.dumps(fields)), source)
+    # A format-2 population whose columns were fitted apart has nothing to say in these two.
+    apart = source != "format 1" and fields.get("between_cov") is None
+    for dropped in fields.keys() - ({"between_cov_error_var", "noise_corr"} if apart else set()):
         with pytest.raises(ValueError, match=r"damaged|not a stored"):
             kind.from_json(json.dumps({key: value for key, value in fields.items() if key != dropped}))
     with pytest.raises(ValueError, match="not JSON"):

@@ -147,3 +147,40 @@ def test_the_pilot_alone_serves_when_no_message_comes(ames, tables):
     result, expected = flower.run_round(grid := Grid(pair), seed=5), in_process(ames, pair)
     np.testing.assert_allclose(grid.kept["Sawyer"].estimate, expected.estimate["Sawyer"])
     assert "Nothing was coded" in str(result)
+
+
+def test_the_estimates_file_carries_the_clients_id(tables, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    grid = Grid(tables)
+    grid.app = flower.client_app(lambda context: tables[context.node_config["client"]])
+    flower.run_round(grid, seed=5)
+    for client, rows in tables.items():
+        written = pd.read_csv(f"estimates-{client}.csv")
+        assert list(written.group) == [client] * rows.shape[1]
+
+
+class PollingGrid(Grid):
+    """Looks for replies every 3 seconds of a fake clock, and not at its timeout, as Flower's grid does."""
+
+    def __init__(self, tables, delays):
+        super().__init__(tables)
+        self.delays = delays
+
+    def send_and_receive(self, messages, timeout):
+        pending = list(super().send_and_receive(messages, timeout))
+        clock, pulled = 0.0, []
+        while pending and clock < timeout:
+            due = [self.delays.get(self.clients[each.metadata.src_node_id - 100], 0) for each in pending]
+            pulled += [reply for reply, time in zip(pending, due, strict=True) if time <= clock]
+            pending = [reply for reply, time in zip(pending, due, strict=True) if time > clock]
+            clock += 3.01
+        return pulled
+
+
+@pytest.mark.parametrize("timeout", [1, 9, 9.1, 11, 120])
+def test_a_reply_just_before_the_timeout_is_counted(tables, timeout):
+    few = {client: tables[client] for client in ("Gilbert", "Sawyer", "Edwards", "Veenker")}
+    grid = PollingGrid(few, {"Sawyer": timeout - 0.01, "Veenker": timeout + 10})
+    result = flower.run_round(grid, timeout=timeout, seed=5)
+    assert result.personalized == ("Edwards", "Gilbert", "Sawyer")
+    assert list(result.late.values()) == ["hello"]
