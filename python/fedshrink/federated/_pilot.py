@@ -9,7 +9,7 @@ import numpy as np
 from fedshrink._base.arrays import Flags
 from fedshrink.channel import Envelope, Message
 from fedshrink.federated._clients import Client, client_name
-from fedshrink.federated._planning import NARROW_COLUMNS
+from fedshrink.federated._schedule import NARROW_COLUMNS
 from fedshrink.formats.v2 import decode_pilot, encode_pilot
 from fedshrink.summaries import Counts, Evidence, Moments, RecordVariance, concatenate
 from fedshrink.tables import Names, as_summaries, column_names, gather

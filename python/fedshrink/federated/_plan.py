@@ -9,7 +9,8 @@ from fedshrink._base.text import listing
 from fedshrink.federated._aggregator import Aggregator, Messages
 from fedshrink.federated._clients import Client, client_name
 from fedshrink.federated._pilot import Pilot
-from fedshrink.federated._planning import NARROW_COLUMNS, Scales, fresh_or_checked, plan_wire
+from fedshrink.federated._planning import Scales, fresh_or_checked, plan_wire
+from fedshrink.federated._schedule import NARROW_COLUMNS
 from fedshrink.formats import Wire
 from fedshrink.formats.v2 import KINDS
 from fedshrink.population import EstimatorName, Population

@@ -9,27 +9,12 @@ import numpy as np
 from fedshrink._base import checks
 from fedshrink._base.arrays import Flags, Floats, ratio
 from fedshrink.channel import Channel
+from fedshrink.federated._schedule import LEAST_BITS, MOST_BITS, plan_schedule
 from fedshrink.formats import Wire
-from fedshrink.formats.v2 import KINDS, Kind, Schedule, Wire2, count_bits, kind_of
+from fedshrink.formats.v2 import KINDS, Kind, Wire2, count_bits, kind_of
 from fedshrink.model import Model, column_quantile, typical_variance
 from fedshrink.summaries import LARGEST, SMALLEST, MeanVariances, Moments, Supports
 
-LEAST_BITS, MOST_BITS = 0.1, 24.0
-#: Up to this many columns, evidence of the noise comes on top of the means' bits.
-NARROW_COLUMNS = 32
-# In a narrow plan, evidence from this many clients is ample.
-_AMPLE_CLIENTS = 5000
-# In a wide plan, each column hears evidence from about this many clients if the bits allow it.
-_EVIDENCE_CLIENTS = 80
-# They do not if a number would get fewer bits than this, below which its noise grows quickly.
-_LEAST_NUMBER_BITS = 1.5
-# Whatever the bits, it hears from this many clients, and from this share of them.
-_FEWEST_EVIDENCE_CLIENTS, _LEAST_EVIDENCE = 20, 0.1
-# A wide plan that is not told how many clients will send plans for this many.
-_USUAL_CLIENTS = 200
-# A wide message aims at this many bits a column over the budget. The promise is half a bit, and the
-# rest is for scales that a pilot has misjudged.
-_WIDE_EXTRA = 0.3
 # A pilot client this many typical distances out, or this many times as spread, sets no scale.
 _STRAY = 8.0
 
@@ -124,20 +109,6 @@ class Scales:
         )
 
 
-def _schedule(scales: Scales, bits: float, clients: int | None) -> tuple[Schedule, float]:
-    """Who sends what evidence of the noise, and the bits for each number that is sent."""
-    width, sends = len(scales.center), scales.kind.sends_spread
-    if width <= NARROW_COLUMNS:
-        senders = max(min(_AMPLE_CLIENTS / (clients or 1), 1.0), 1 / 16)
-        return Schedule(senders, senders / 2 * (sends and width > 1), width), bits
-    room, crowd = bits + _WIDE_EXTRA - scales.counts_cost, clients or _USUAL_CLIENTS
-    share = min(_EVIDENCE_CLIENTS / crowd, room / min(bits, _LEAST_NUMBER_BITS) - 1)
-    share = min(max(share, _LEAST_EVIDENCE, _FEWEST_EVIDENCE_CLIENTS / crowd), 1.0) * sends
-    # Half of the evidence is contrasts, and half is standard deviations.
-    window = min(max(round(width * share / (2 - share)), 1), width)
-    return Schedule(1.0, share / 2, window), max(min(room / (1 + share), bits), bits / 4, LEAST_BITS)
-
-
 def plan_wire(
     columns: tuple[str, ...],
     scales: Scales,
@@ -148,8 +119,12 @@ def plan_wire(
 ) -> Wire:
     """The wire of a round with these `scales`."""
     bits = checks.number("bits", bits, LEAST_BITS, MOST_BITS)
-    schedule, number_bits = _schedule(
-        scales, bits, None if clients is None else checks.integer("clients", clients)
+    schedule, number_bits = plan_schedule(
+        len(columns),
+        scales.kind.sends_spread,
+        scales.counts_cost,
+        bits,
+        None if clients is None else checks.integer("clients", clients),
     )
     center, known = scales.center, scales.kind.name == "known"
     # Where no spread was seen, a small scale is the safe guess: it can only cost bits.

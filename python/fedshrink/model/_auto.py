@@ -196,12 +196,6 @@ def fit_auto(moments: Moments, design: Design) -> Model:
     model = replace(join_columns([model for model, _ in fits]), screen=screen)
     if model.clients.min() >= recipe.MANY_GROUPS:
         model = replace(model, prior=model.prior.thinned())
-    if (
-        len(moments.deviations)
-        and moments.evidence.estimated
-        and moments.width <= recipe.MOST_JOINT_COLUMNS
-        and model.clients.min() >= recipe.fewest_joint_clients(moments.width)
-    ):
-        precision = np.concatenate([precision for _, precision in fits], axis=1)
-        return replace(model, joint=fit_joint(moments, precision, model))
-    return model
+    precision = np.concatenate([precision for _, precision in fits], axis=1)
+    distances = np.where(used, moments.means - model.center.predict(design).center, 0.0)
+    return replace(model, joint=fit_joint(moments, distances, precision, model))

@@ -68,8 +68,19 @@ def _between_covariance(
     return (covariance + covariance.T) / 2, (errors / total_var).sum(1)
 
 
-def fit_joint(moments: Moments, precision: Floats, apart: Model) -> Joint:
-    """The covariances, given the fit of each column `apart` and each cell's `precision` in it."""
+def fit_joint(moments: Moments, distances: Floats, precision: Floats, apart: Model) -> Joint | None:
+    """The covariances, or None if the columns are better left `apart`.
+
+    Args:
+        distances: Each mean less its centre, or 0 if it is missing or was screened.
+        precision: How far each cell belongs to the normal body, from 0 to 1.
+    """
+    if not (
+        len(moments.deviations) and moments.evidence.estimated and moments.width <= recipe.MOST_JOINT_COLUMNS
+    ):
+        return None
+    if apart.clients.min() < recipe.fewest_joint_clients(moments.width):
+        return None
     scale = np.sqrt(apart.typical_var)
     correlation = _noise_correlation(moments, ((precision > 0) == (moments.counts > 0)).all(1))
     between = apart.prior.between_var / scale**2
@@ -77,12 +88,7 @@ def fit_joint(moments: Moments, precision: Floats, apart: Model) -> Joint:
     for span, block in moments.row_blocks():
         used, noise_var = precision[span] > 0, apart.noise.of_means(block.counts) / scale**2
         weights = used / (between + 1e-30 + noise_var + block.channel_var / scale**2)
-        weighted = (
-            weights
-            * np.sqrt(precision[span])
-            * np.where(used, block.means - apart.center.coefficients[0], 0.0)
-            / scale
-        )
+        weighted = weights * np.sqrt(precision[span]) * distances[span] / scale
         shared = weights * np.sqrt(noise_var) * overlap(block.counts)
         products += weighted.T @ weighted - correlation * (shared.T @ shared)
         information += weights.T @ weights

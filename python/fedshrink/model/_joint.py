@@ -1,6 +1,7 @@
 """Lets a client's columns inform each other."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -25,6 +26,22 @@ class Joint:
     noise_corr: Floats
     #: The variance that the error of `between_cov` adds to a fully shrunk estimate.
     error_var: Floats
+
+    @classmethod
+    def from_matrices(
+        cls, between_cov: Floats, noise_corr: Floats, error_var: Floats, typical_var: Floats
+    ) -> Self:
+        """From the full matrices that format 1 stores."""
+        return cls(between_cov, noise_corr, error_var)
+
+    def between_correlation(self) -> Floats:
+        """The correlations of clients' true means."""
+        std = np.sqrt(np.diag(self.between_cov))
+        return np.where(np.eye(len(std), dtype=bool), 1.0, ratio(self.between_cov, np.outer(std, std)))
+
+    def noise_correlation(self) -> Floats:
+        """The correlations of one record's columns about its client's means."""
+        return self.noise_corr
 
     def correction(
         self,

@@ -87,7 +87,7 @@ def averaged(model: "Model", seen: Seen) -> Posterior:
     estimate = plain.estimate
     if not seen.present.all():
         variance += ~seen.present * model.prior.unseen_var(seen.fit_var, model.typical_var)
-    if model.joint is not None and moments.evidence.estimated:
+    if model.joint is not None and moments.evidence.follows_counts:
         # A screened cell says nothing about the others, and hears nothing from them.
         move, narrowing = model.joint.correction(
             moments.counts * ~screened,

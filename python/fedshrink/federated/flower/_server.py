@@ -20,7 +20,8 @@ from fedshrink.channel import message_bytes
 from fedshrink.federated import _round
 from fedshrink.federated._pilot import FEWEST_RECORDS
 from fedshrink.federated._plan import Plan
-from fedshrink.federated._planning import LEAST_BITS, MOST_BITS, fresh_or_checked
+from fedshrink.federated._planning import fresh_or_checked
+from fedshrink.federated._schedule import LEAST_BITS, MOST_BITS
 from fedshrink.federated.flower._client import RECORD
 from fedshrink.formats.v2 import decode_pilot
 from fedshrink.population import Population

@@ -65,10 +65,11 @@ def read_population(stored: Document) -> StoredPopulation:
     elif np.isfinite(dof).any():
         raise stored.damaged("noise_dof is given, but not noise_var")
     if stored.field("between_cov") is not None:
-        joint = Joint(
+        joint = Joint.from_matrices(
             covariance("between_cov", 1e285),
             covariance("noise_corr", 1.001),
             variance("between_cov_error_var"),
+            variance("typical_var"),
         )
     clients, typical_var = stored.array("clients", each, 1.0, 2.0**53), variance("typical_var")
     model = Model(

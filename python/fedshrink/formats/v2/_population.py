@@ -7,8 +7,9 @@ import numpy as np
 from fedshrink._base.arrays import Floats
 from fedshrink.formats._document import Document
 from fedshrink.formats._interfaces import StoredPopulation
+from fedshrink.formats.v2._joint import joint_fields, read_joint
 from fedshrink.formats.v2._kinds import KINDS
-from fedshrink.model import Center, Joint, Model, Noise, Outcome, Prior, Screen
+from fedshrink.model import Center, Model, Noise, Outcome, Prior, Screen
 
 _MOST_VARIANCE, _MOST_VALUE = 1e295, 1e147
 
@@ -16,7 +17,7 @@ _MOST_VARIANCE, _MOST_VALUE = 1e295, 1e147
 def population_fields(population: StoredPopulation) -> dict[str, Any]:
     """What the document stores."""
     model = population.model
-    center, prior, noise, outcome, joint = model.center, model.prior, model.noise, model.outcome, model.joint
+    center, prior, noise, outcome = model.center, model.prior, model.noise, model.outcome
     return {
         "columns": population.columns,
         "estimator": model.estimator,
@@ -45,10 +46,7 @@ def population_fields(population: StoredPopulation) -> dict[str, Any]:
         "screen_center": model.screen.center,
         "screen_spread_var": model.screen.spread_var,
         "screen_noise_var": model.screen.noise_var,
-        "between_cov": joint and joint.between_cov,
-        "between_cov_error_var": joint and joint.error_var,
-        "noise_corr": joint and joint.noise_corr,
-    }
+    } | joint_fields(model.joint)
 
 
 def _read_prior(stored: Document, width: int) -> Prior:
@@ -102,13 +100,6 @@ def read_population(stored: Document) -> StoredPopulation:
     def variance(name: str, null: float | None = None) -> Floats:
         return stored.array(name, each, 0.0, _MOST_VARIANCE, null=null)
 
-    joint = None
-    if stored.field("between_cov") is not None:
-        joint = Joint(
-            stored.array("between_cov", each * 2),
-            stored.array("noise_corr", each * 2),
-            variance("between_cov_error_var"),
-        )
     model = Model(
         estimator=stored.choice("estimator", ("auto", "reml")),
         center=Center.constant(
@@ -131,6 +122,6 @@ def read_population(stored: Document) -> StoredPopulation:
         ),
         clients=stored.array("clients", each, 1.0, 2.0**53),
         typical_var=variance("typical_var"),
-        joint=joint,
+        joint=read_joint(stored, len(columns)),
     )
     return StoredPopulation(columns, model, stored.integer("round", 0, 2**62))
