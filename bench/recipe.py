@@ -45,7 +45,7 @@ PARTS = {
     "own records widen": patch.object(recipe, "POOLED_DOF", 1e12),
     "screen": patch.object(Screen, "fit", lambda moments: Screen.open(moments.width)),
     "size trend": patch.object(recipe, "LEAST_TREND_ODDS", 1e200),
-    "covariances": patch.object(recipe, "MOST_JOINT_COLUMNS", 0),
+    "covariances": patch.object(recipe, "LEAST_JOINT_EVIDENCE", np.inf),
 }
 EFFECTS = {
     "sparse": lambda rng: rng.normal(0, 5, 1000) * (rng.random(1000) < 0.03),

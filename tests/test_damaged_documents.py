@@ -132,9 +132,7 @@ def test_any_bytes_in_any_place(source, name, kind, use, data):
 def test_every_field_is_needed(source, name, kind, use):
     fields = json.loads(stored(source)[name])
     use(kind.from_json(json.dumps(fields)), source)
-    # A format-2 population whose columns were fitted apart has nothing to say in these two.
-    apart = source != "format 1" and fields.get("between_cov") is None
-    for dropped in fields.keys() - ({"between_cov_error_var", "noise_corr"} if apart else set()):
+    for dropped in fields:
         with pytest.raises(ValueError, match=r"damaged|not a stored"):
             kind.from_json(json.dumps({key: value for key, value in fields.items() if key != dropped}))
     with pytest.raises(ValueError, match="not JSON"):

@@ -21,20 +21,25 @@ _WIDE_EXTRA = 0.3
 
 
 def plan_schedule(
-    width: int, sends: bool, counts_cost: float, bits: float, clients: int | None
+    width: int, sends: bool, counts_cost: float, bits: float, clients: int | None, correlates: bool = False
 ) -> tuple[Schedule, float]:
     """Who sends what evidence of the noise, and the bits for each number that is sent.
 
     Args:
-        sends: Whether the round needs evidence of the noise at all.
+        sends: Whether the round needs evidence of the noise's size.
         counts_cost: The bits a column that the counts are expected to take.
+        correlates: Whether clients have records, whose contrasts tell how the noise of columns
+            goes together even if its size is known.
     """
     if width <= NARROW_COLUMNS:
         senders = max(min(_AMPLE_CLIENTS / (clients or 1), 1.0), 1 / 16)
-        return Schedule(senders, senders / 2 * (sends and width > 1), width), bits
+        return Schedule(senders, senders / 2 * ((sends or correlates) and width > 1), width), bits
     room, crowd = bits + _WIDE_EXTRA - counts_cost, clients or _USUAL_CLIENTS
     share = min(_EVIDENCE_CLIENTS / crowd, room / min(bits, _LEAST_NUMBER_BITS) - 1)
-    share = min(max(share, _LEAST_EVIDENCE, _FEWEST_EVIDENCE_CLIENTS / crowd), 1.0) * sends
-    # Half of the evidence is contrasts, and half is standard deviations.
+    share = min(max(share, _LEAST_EVIDENCE, _FEWEST_EVIDENCE_CLIENTS / crowd), 1.0)
+    share *= sends or correlates
+    # Half of the evidence is contrasts, and half is standard deviations if the noise's size is not known.
     window = min(max(round(width * share / (2 - share)), 1), width)
-    return Schedule(1.0, share / 2, window), max(min(room / (1 + share), bits), bits / 4, LEAST_BITS)
+    return Schedule(1.0, share / (1 + sends), window), max(
+        min(room / (1 + share), bits), bits / 4, LEAST_BITS
+    )

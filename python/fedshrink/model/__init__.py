@@ -3,7 +3,7 @@
 from fedshrink.model._auto import fit_auto
 from fedshrink.model._center import Center, Design
 from fedshrink.model._columnwise import column_quantile
-from fedshrink.model._joint import Joint
+from fedshrink.model._joint import Factors, Joint
 from fedshrink.model._likelihood import TiedExactValues
 from fedshrink.model._model import Model
 from fedshrink.model._noise import Noise
@@ -20,6 +20,7 @@ __all__ = [
     "ESTIMATORS",
     "Center",
     "Design",
+    "Factors",
     "Joint",
     "Model",
     "Noise",

@@ -1,71 +1,96 @@
-"""Covariances between columns, by weighted moments: one pass, whatever cells are missing.
+"""Fits the covariances between columns as a few shared axes, and a remainder for each column."""
 
-The work is done in units of each column's own scale.
-"""
+import math
 
 import numpy as np
 
-from fedshrink._base.arrays import Flags, Floats, ratio
+from fedshrink._base.arrays import Floats, ratio
 from fedshrink.model import _recipe as recipe
-from fedshrink.model._joint import RIDGE, Joint, overlap
+from fedshrink.model._joint import Factors, Gains, Joint, positive_root
 from fedshrink.model._model import Model
+from fedshrink.model._scatter import Scatter
 from fedshrink.summaries import Moments
 
-
-def _positive_part(matrix: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(matrix)
-    return np.asarray((vectors * np.maximum(values, 0.0)) @ vectors.T)
-
-
-def _noise_correlation(moments: Moments, kept: Flags) -> Floats:
-    """The correlation of one record's columns, from the `kept` clients."""
-    deviations = moments.deviations
-    dropped = ~kept[deviations.owners]
-    rows = deviations.rows[~dropped] if dropped.any() else deviations.rows
-    row_counts, width = np.bincount(deviations.owners, minlength=len(kept)), rows.shape[1]
-    squares, total_dof, pairs = (rows * rows).sum(0), np.zeros(width), np.zeros((width, width))
-    for span, block in moments.row_blocks():
-        dof = np.minimum(np.maximum(block.counts - 1, 0), row_counts[span, None]) * kept[span, None]
-        shares = np.sqrt(dof) * overlap(block.counts)
-        squares -= (dof * block.spread_channel_var).sum(0)
-        total_dof += dof.sum(0)
-        pairs += shares.T @ shares
-    std = np.sqrt(np.maximum(ratio(squares, total_dof), 0.0))
-    correlation = np.clip(ratio(rows.T @ rows, pairs * np.outer(std, std)), -1.0, 1.0)
-    correlation *= pairs / (pairs + recipe.NOISE_PULL * len(std))
-    np.fill_diagonal(correlation, 1.0)
-    correlation = _positive_part(correlation) + RIDGE * np.eye(len(std))
-    lengths = np.sqrt(np.diag(correlation))
-    return np.asarray(correlation / np.outer(lengths, lengths))
+# Up to this many columns, searching all directions is as quick as iterating.
+_WHOLE_WIDTH = 64
+# Past that, the search follows so many more axes than it keeps, for so many steps.
+_SPARE_AXES, _STEPS = 8, 3
 
 
-def _between_covariance(
-    unbiased: Floats, information: Floats, between_var: Floats, typical_var: Floats, correlation: Floats
-) -> tuple[Floats, Floats]:
-    """The covariance of clients' true means, and the variance that its error adds to an estimate.
+def _orthonormal(vectors: Floats) -> Floats:
+    """A basis of their span, without the directions that rounding alone would choose."""
+    values, turn = np.linalg.eigh(vectors.T @ vectors)
+    kept = values > 1e-10 * values.max(initial=0.0)
+    return np.asarray(vectors @ (turn[:, kept] / np.sqrt(values[kept])))
 
-    Args:
-        unbiased: An unbiased estimate of it, whose entries have the variances 1 / `information`.
-        between_var: Each column's own fit, which stays the diagonal.
-        typical_var: The noise variance of a typical client's mean.
-        correlation: That of the noise.
-    """
-    products = np.outer(between_var, between_var)
-    target, prior_var = correlation * np.sqrt(products), products / (recipe.BETWEEN_PULL * len(between_var))
-    kept = prior_var * information / (1 + prior_var * information)
-    covariance = target + kept * (unbiased - target)
-    np.fill_diagonal(covariance, between_var)
 
-    # Negative variance is removed in the metric of the total, where sampling errors are alike.
-    total_var = between_var + typical_var + RIDGE
-    root = np.linalg.cholesky(
-        target + correlation * np.sqrt(np.outer(typical_var, typical_var)) + RIDGE * np.diag(total_var + 1)
+def _search_space(scatter: Scatter, rank: int) -> Floats:
+    """Orthonormal directions among which the leading axes lie."""
+    rows, scale = scatter.seen.rows, scatter.seen.scale
+    if len(scale) <= _WHOLE_WIDTH:
+        return np.eye(len(scale))
+    # The start mixes clients by waves in their own lengths, which no order, unit or sign changes.
+    lengths = np.einsum("gc,gc,c->g", rows, rows, scale**2)
+    phases = ratio(lengths, lengths.std() + 1e-3 * lengths.mean())
+    waves = np.cos(np.outer(phases, 7.0 * np.arange(1, rank + _SPARE_AXES + 1)))
+    space = _orthonormal(scale[:, None] * (rows.T @ waves))
+    for _ in range(_STEPS):
+        space = _orthonormal(scatter.between(space) + recipe.NOISE_WEIGHT * scatter.noise(space))
+    return space
+
+
+def _split(axes: Floats, product: Floats, diagonal: Floats) -> tuple[Floats, Floats]:
+    """A covariance on the `axes` and its variances off them, from its `product` with them."""
+    inner = axes.T @ product
+    return inner, np.maximum(diagonal + np.einsum("ca,ca->c", axes @ inner - 2 * product, axes), 0.0)
+
+
+def _between_root(between: Floats, noise: Floats) -> Floats:
+    """Negative variance is removed in the metric of the total, where sampling errors are alike."""
+    values, vectors = np.linalg.eigh(between + 2 * noise)
+    lengths = np.sqrt(np.maximum(values, 1e-6 * max(values[-1], 1e-6)))
+    whitening = vectors / lengths
+    return np.asarray((vectors * lengths) @ positive_root(whitening.T @ between @ whitening))
+
+
+def _factors(scatter: Scatter, space: Floats, rank: int) -> tuple[Factors, Factors]:
+    """The covariances of the true means and of the noise. They must share their axes exactly."""
+    between, noise = scatter.between(space), scatter.noise(space)
+    turn = np.linalg.eigh(space.T @ (between + recipe.NOISE_WEIGHT * noise))[1][:, -rank:]
+    axes, noise_var = space @ turn, scatter.noise_std**2
+    between, between_rest = _split(axes, between @ turn, scatter.seen.diagonal)
+    noise, noise_rest = _split(axes, noise @ turn, noise_var * scatter.correlation.diagonal)
+
+    kept = np.where(np.eye(len(noise)), 1.0, scatter.clients / (scatter.clients + recipe.AXIS_PULL * rank))
+    between, noise_root = kept * between, positive_root(kept * noise)
+    noise_loadings = ratio(axes @ noise_root, scatter.noise_std[:, None])
+    like_noise = axes.T @ (np.sqrt(scatter.apart_var)[:, None] * noise_loadings)
+    between += (like_noise @ like_noise.T - between) / (1 + (scatter.clients / recipe.FEW_JOINT_CLIENTS) ** 3)
+
+    # The shift of the diagonal is the channel's share of a contrast's variance.
+    channel_error = np.maximum(-scatter.correlation.shift, 0.0) * math.sqrt(2 / scatter.dof)
+    return (
+        Factors(
+            axes @ _between_root(between, noise_root @ noise_root.T),
+            between_rest + recipe.BETWEEN_FLOOR * scatter.apart_var,
+        ),
+        Factors(
+            noise_loadings,
+            ratio(noise_rest, noise_var, 1.0) + recipe.NOISE_FLOOR + recipe.CHANNEL_FLOOR * channel_error,
+        ),
     )
-    inverse = np.linalg.inv(root)
-    covariance = root @ _positive_part(inverse @ covariance @ inverse.T) @ root.T
-    errors = ratio(kept, information)
-    np.fill_diagonal(errors, 0.0)
-    return (covariance + covariance.T) / 2, (errors / total_var).sum(1)
+
+
+def _weight(scatter: Scatter, between: Factors, noise: Factors, evidence: float) -> float:
+    """The share of the promised gain that chance does not explain, in the manner of James and Stein."""
+    typical, (width, rank) = scatter.noise_std**2, between.loadings.shape
+    joint_var = Gains.of(between, noise, typical[None], np.ones((1, width))).variance[0]
+    noise_var = typical * noise.variance()
+    apart_var = ratio(noise_var * between.variance(), noise_var + between.variance())
+    promised = ratio(apart_var - joint_var, typical).sum()
+    chance = recipe.CHANCE_GAIN * rank / evidence * ratio(noise_var - apart_var, typical).sum()
+    least = evidence / (evidence + recipe.COLUMN_DOUBT * width)
+    return float(least + (1 - least) * np.maximum(1 - ratio(chance, promised, 1.0), 0.0))
 
 
 def fit_joint(moments: Moments, distances: Floats, precision: Floats, apart: Model) -> Joint | None:
@@ -75,24 +100,17 @@ def fit_joint(moments: Moments, distances: Floats, precision: Floats, apart: Mod
         distances: Each mean less its centre, or 0 if it is missing or was screened.
         precision: How far each cell belongs to the normal body, from 0 to 1.
     """
-    if not (
-        len(moments.deviations) and moments.evidence.estimated and moments.width <= recipe.MOST_JOINT_COLUMNS
-    ):
+    if moments.width == 1 or not len(moments.deviations) or not moments.evidence.follows_counts:
         return None
-    if apart.clients.min() < recipe.fewest_joint_clients(moments.width):
+    scatter = Scatter.of(moments, distances, precision, apart)
+    evidence = min(scatter.clients, scatter.dof)
+    if evidence < recipe.LEAST_JOINT_EVIDENCE:
         return None
-    scale = np.sqrt(apart.typical_var)
-    correlation = _noise_correlation(moments, ((precision > 0) == (moments.counts > 0)).all(1))
-    between = apart.prior.between_var / scale**2
-    products, information = np.zeros_like(correlation), np.zeros_like(correlation)
-    for span, block in moments.row_blocks():
-        used, noise_var = precision[span] > 0, apart.noise.of_means(block.counts) / scale**2
-        weights = used / (between + 1e-30 + noise_var + block.channel_var / scale**2)
-        weighted = weights * np.sqrt(precision[span]) * distances[span] / scale
-        shared = weights * np.sqrt(noise_var) * overlap(block.counts)
-        products += weighted.T @ weighted - correlation * (shared.T @ shared)
-        information += weights.T @ weights
-    covariance, error_var = _between_covariance(
-        ratio(products, information), information, between, np.maximum(1 - between, 0.0), correlation
-    )
-    return Joint(covariance * np.outer(scale, scale), correlation, error_var * scale**2)
+    rank = min(moments.width, recipe.MOST_AXES, math.ceil(math.sqrt(evidence)))
+    if not (space := _search_space(scatter, rank)).size:
+        return None
+    between, noise = _factors(scatter, space, rank)
+    if (weight := _weight(scatter, between, noise, evidence)) < recipe.LEAST_JOINT_WEIGHT:
+        return None
+    error_var = recipe.AXIS_ERROR * (rank + 1) / evidence * (between.variance() + scatter.noise_std**2)
+    return Joint(scatter.unit, between, noise, error_var, weight)

@@ -63,15 +63,31 @@ SPREAD_VALUES = 12
 # Among this many groups the spread is so well known that a third as many values do.
 MANY_GROUPS = 2000
 
-# --- Covariances between columns.
-# Past this many columns, full matrices cost too much time.
-MOST_JOINT_COLUMNS = 32
-# Pseudo-observations, for each column, that pull the noise's correlations towards none, and the
-# clients' correlations towards the noise's. At that target, columns shrink much as they do apart.
-NOISE_PULL = 3.0
-BETWEEN_PULL = 2.0
-
-
-def fewest_joint_clients(columns: int) -> int:
-    """With fewer clients, a covariance matrix is too noisy to beat the columns apart."""
-    return 2 * columns + 4
+# --- Covariances between columns. `bench/covariance.py` measures what each step buys.
+# The evidence is the number of clients, or of their deviations' degrees of freedom if that is smaller.
+# With less than this, no covariance beats the columns apart.
+LEAST_JOINT_EVIDENCE = 6
+# There are as many axes as the root of the evidence. A client's cost grows with the cube of their number.
+MOST_AXES = 32
+# A column's unit counts this share of the spread beside the noise, so that a noiseless column has one.
+UNIT_SPREAD = 0.01
+# The noise is known better than the true means are, so it counts this many times in the choice of axes.
+NOISE_WEIGHT = 3.0
+# So many imagined clients for each axis pull the covariances between axes towards none.
+AXIS_PULL = 3.0
+# With this many clients, true means' correlations go halfway to the noise's, at which columns shrink much
+# as they do apart. The pull falls with the cube of the clients, as even a slight one hides a sharp pattern.
+FEW_JOINT_CLIENTS = 22.0
+# Each column keeps these shares of its spread and of its noise to itself, so that the others are never
+# thought to tell it exactly.
+BETWEEN_FLOOR, NOISE_FLOOR = 0.005, 0.03
+# The noise's floor rises by this many standard errors of what the channel added to the contrasts.
+CHANNEL_FLOOR = 2.0
+# By chance, each axis promises about this much of what shrinking gains, divided by the evidence.
+CHANCE_GAIN = 1.0
+# Whatever it promises, the joint estimate has half the weight at this much evidence for each column.
+COLUMN_DOUBT = 2.0
+# A smaller weight changes no estimate enough to pay for its time and its place in a stored population.
+LEAST_JOINT_WEIGHT = 0.02
+# Each axis adds this share of a mean's variance, divided by the evidence, to a fully shrunk estimate's.
+AXIS_ERROR = 0.5
