@@ -147,3 +147,40 @@ def test_a_pilots_summary_is_within_a_fraction_of_its_noise(unit):
     rounded = Pilot.of(exact).moments
     assert (np.abs(rounded.means - exact.means) <= np.sqrt(exact.sample_var / exact.counts) / 3).all()
     np.testing.assert_allclose(rounded.sample_var, exact.sample_var, rtol=0.2)
+
+
+@pytest.mark.parametrize("estimator", ["auto", "reml"])
+@pytest.mark.parametrize("scale", [1, 30, 1000])
+@pytest.mark.parametrize("told_by", ["exposure", "noise_var"])
+def test_any_scale_when_no_spread_is_sent(told_by, scale, estimator):
+    rng, results, truths = np.random.default_rng(8), [], []
+    for seed in range(30):
+        truth = 0.5 * np.exp(rng.normal(size=(100, 1)) / 6)
+        counted = told_by == "exposure"
+        table = {
+            "g": range(100),
+            "y": rng.poisson(30 * truth[:, 0]) if counted else rng.normal(truth[:, 0], 0.1),
+            "n": [30] * 100,
+        }
+        plan = fs.Plan.from_scale("y", 0.5, scale / 10, seed=seed, **{told_by: 30 if counted else 0.01})
+        results.append(
+            fs.fit(table, "g", plan=plan, estimator=estimator, **{told_by: "n" if counted else 0.01})
+        )
+        truths.append(truth)
+    coverage, error = judge(results, truths)
+    assert coverage.mean() >= 0.93
+    assert error.mean() <= 1.005
+
+
+def test_a_wide_plan_from_a_scale_learns_the_ranges():
+    rng = np.random.default_rng(9)
+    records = np.hstack([rng.random((2000, 40)) < 0.1, rng.normal(0.1, 0.3, (2000, 10))])
+    result = fs.fit(records, by=np.arange(2000) // 10, plan=fs.Plan.from_scale(range(50), 0.1, 0.3, seed=1))
+    assert result.population.model.outcome.support.tolist() == [0] * 40 + [2] * 10
+    assert result.traffic.payload_bits_per_column < 3.5
+
+
+def test_reml_takes_a_constant_column():
+    for seed in range(10):
+        result = fs.fit(np.full(500, 7.0), by=np.arange(500) // 5, estimator="reml", bits=3, seed=seed)
+        assert result.estimate == pytest.approx(7)

@@ -107,7 +107,7 @@ SOURCES = pytest.mark.parametrize("source", ["format 1", "records", "known", "se
 def test_any_value_in_any_place(source, name, kind, use, data):
     holder = fields = json.loads(stored(source)[name])
     place = data.draw(st.sampled_from(sorted(fields)))
-    while isinstance(holder[place], list) and data.draw(st.integers(0, 3)):
+    while isinstance(holder[place], list) and holder[place] and data.draw(st.integers(0, 3)):
         holder, place = holder[place], data.draw(st.integers(0, len(holder[place]) - 1))
     holder[place] = data.draw(SCALARS | VALUES)
     refused_or_usable(kind, use, json.dumps(fields), source)

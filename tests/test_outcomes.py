@@ -177,7 +177,7 @@ def test_events_out_of_trials_give_the_answer_of_the_records(bits):
         [expected.estimate, expected.low, expected.high],
         rtol=1e-7,
     )
-    assert result.population.personalize({"sum": 2, "size": 10}, trials="size").n.tolist() == [10]
+    assert result.population.personalize({"sum": 2, "size": 10}).n.tolist() == [10]
 
 
 @both_ways

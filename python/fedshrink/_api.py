@@ -6,39 +6,43 @@ import numpy as np
 
 from fedshrink._base import checks
 from fedshrink.federated import InProcess, Plan, fresh_or_checked, run_round
-from fedshrink.population import Check, Estimates, EstimatorName, Population, fit_model, held_out
+from fedshrink.population import Check, Estimates, Population, held_out
+from fedshrink.structure import EstimatorName, fit_population
 from fedshrink.tables import Names, Summaries, as_summaries, summarize
 
 
-def _summaries(table: Any, by: Any, values: Names, roles: dict[str, Any]) -> Summaries:
+def _summaries(table: Any, by: Any, values: Names, roles: dict[str, Any], plan: Plan | None) -> Summaries:
+    if plan is not None and not isinstance(plan, Plan):
+        raise TypeError(f"plan must be a Plan, not {type(plan).__name__}")
     if not isinstance(table, Summaries):
         if by is None:
             raise TypeError("by must name the column of group ids, or be a vector of them")
-        table = summarize(table, by, values, **roles)
+        given = {role: each for role, each in roles.items() if each is not None}
+        if plan is not None:
+            values, given = plan.columns if values is None else values, plan.roles.used() | given
+        table = summarize(table, by, values, **given)
     elif needless := [
         name for name, given in ({"by": by, "values": values} | roles).items() if given is not None
     ]:
         raise TypeError(f"Summaries already say what {needless[0]} would")
     if not len(table):
         raise ValueError("the table has no rows")
-    summaries: Summaries = table
-    return summaries
+    return as_summaries(table, columns=plan.columns if plan else None)
 
 
 def _fit(
     summaries: Summaries, bits: float | None, seed: int | None, estimator: EstimatorName, plan: Plan | None
 ) -> Estimates:
     seed, labels = fresh_or_checked(seed), summaries.labels
-    if plan is not None and not isinstance(plan, Plan):
-        raise TypeError(f"plan must be a Plan, not {type(plan).__name__}")
     if plan is not None and bits not in (None, plan.bits):
         raise ValueError(f"the plan is for {plan.bits:g} bits, not {bits}; leave bits out")
     if bits is None and plan is None:
         return Estimates(
-            Population(labels.columns, fit_model(summaries.moments, labels.columns, estimator, labels.ids)),
+            Population(
+                labels.columns, *fit_population(summaries.moments, labels.columns, estimator, labels.ids)
+            ),
             summaries,
         )
-    summaries = as_summaries(summaries, columns=plan.columns if plan else None)
     population = run_round(
         InProcess(summaries),
         bits=bits or 0.0,
@@ -66,6 +70,10 @@ def fit(
     std: Any = None,
     trials: Any = None,
     exposure: Any = None,
+    covariates: Any = None,
+    adjust: Any = None,
+    parent: Any = None,
+    weights: Any = None,
     plan: Plan | None = None,
 ) -> Estimates:
     """Estimate each group's true means, better than its own records can.
@@ -94,6 +102,12 @@ def fit(
             estimates are proportions, and equal those from a 0 or 1 for each trial.
         exposure: For values that count events, the column that holds the time or population at
             risk, or the number expected. The estimates are rates for one unit of it.
+        covariates: Columns that describe a whole group, and help to predict its mean, which is
+            still what is estimated. A column of text is a category.
+        adjust: Columns that describe a record. Each group's mean is estimated at the overall mix
+            of records.
+        parent: The column of larger units in which the groups are nested, such as districts.
+        weights: The column of survey weights. Only their ratios within a group matter.
         plan: Runs the protocol under this plan, without a pilot, in place of `bits` and `seed`.
 
     Returns:
@@ -115,13 +129,12 @@ def fit(
         "std": std,
         "trials": trials,
         "exposure": exposure,
+        "covariates": covariates,
+        "adjust": adjust,
+        "parent": parent,
+        "weights": weights,
     }
-    values = (
-        plan.columns
-        if values is None and isinstance(plan, Plan) and not isinstance(table, Summaries)
-        else values
-    )
-    return _fit(_summaries(table, by, values, roles), bits, seed, estimator, plan)
+    return _fit(_summaries(table, by, values, roles, plan), bits, seed, estimator, plan)
 
 
 def check(
@@ -143,7 +156,7 @@ def check(
     `table`, `by`, `values`, `bits`, `seed`, `estimator`, `plan` and the `roles`, such as `noise_var`
     or `trials`, are as in `fit`, and so are the errors.
     """
-    summaries = as_summaries(_summaries(table, by, values, roles), columns=plan.columns if plan else None)
+    summaries = _summaries(table, by, values, roles, plan)
     cells = max(summaries.counts.size, summaries.moments.deviations.rows.size // 4)
     count = int(np.clip(10**6 // cells, 2, 20)) if splits is None else checks.integer("splits", splits)
     nudging, coding = np.random.default_rng(fresh_or_checked(seed)).spawn(2)

@@ -83,8 +83,11 @@ class Printed:
     def _table(self) -> Table:
         raise NotImplementedError
 
+    def _tables(self) -> list[Table]:
+        return [self._table()]
+
     def __repr__(self) -> str:
-        return str(self._table())
+        return "\n\n".join(map(str, self._tables()))
 
     def _repr_html_(self) -> str:
-        return self._table().html()
+        return "".join(table.html() for table in self._tables())

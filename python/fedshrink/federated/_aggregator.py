@@ -14,7 +14,8 @@ from fedshrink.channel import FRAMING_BYTES, Message, message_bytes
 from fedshrink.federated._clients import Client, client_name
 from fedshrink.federated._pilot import Pilot
 from fedshrink.formats import Wire
-from fedshrink.population import EstimatorName, Population, Traffic, fit_model
+from fedshrink.population import Population, Traffic
+from fedshrink.structure import EstimatorName, fit_population
 from fedshrink.summaries import Moments, concatenate
 
 Messages = Mapping[Any, Message] | Iterable[tuple[Client, Message]]
@@ -119,7 +120,7 @@ class Aggregator:
         wire, least = self._wire, checks.integer("min_clients", min_clients)
         if (cells := (len(self) + len(self._further)) * len(wire.columns)) > MAX_CELLS:
             raise ValueError(f"a round may have at most {MAX_CELLS:,} messages times columns, not {cells:,}")
-        pilots = [] if pilot is None else [Pilot.of(pilot, wire.columns)]
+        pilots = [] if pilot is None else [Pilot.of(pilot, wire.columns, wire.roles)]
         piloted = {client for each in pilots for client in each.clients}
         if pilots and pilots[0].numbered and (shared := sorted(piloted & self._first.keys())):
             raise ValueError(
@@ -156,7 +157,7 @@ class Aggregator:
 
         return Population(
             wire.columns,
-            fit_model(moments, wire.columns, estimator, names),
+            *fit_population(moments, wire.columns, estimator, names),
             round=wire.round,
             traffic=self._traffic(piloted, sum(each.total_bytes for each in pilots)),
             rejected=dict(sorted(rejected.items())),

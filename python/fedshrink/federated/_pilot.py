@@ -11,7 +11,7 @@ from fedshrink.channel import Envelope, Message
 from fedshrink.federated._clients import Client, client_name
 from fedshrink.federated._schedule import NARROW_COLUMNS
 from fedshrink.formats.v2 import decode_pilot, encode_pilot
-from fedshrink.summaries import Counts, Evidence, Moments, RecordVariance, concatenate
+from fedshrink.summaries import NO_ROLES, Counts, Evidence, Moments, RecordVariance, Roles, concatenate
 from fedshrink.tables import Names, as_summaries, column_names, gather
 
 # Fewer clients cannot outvote one that is wrong, and more improve a plan by little.
@@ -43,7 +43,7 @@ def choose_pilot(clients: Sequence[str], counts: Counts, reachable: Flags, seed:
     return chosen
 
 
-def pilot_message(records: Any, client: Client, columns: Names = None) -> bytes:
+def pilot_message(records: Any, client: Client, columns: Names = None, **roles: Any) -> bytes:
     """What a client of the pilot sends: its summary, rounded to a fraction of its own noise.
 
     It takes two or three bytes a column. It is compressed, not private.
@@ -53,11 +53,12 @@ def pilot_message(records: Any, client: Client, columns: Names = None) -> bytes:
         client: Its id, unique in the round.
         columns: The round's columns, which the server must also give to `Plan.from_pilot`. By
             default they are all that hold numbers.
+        roles: Further columns, such as `trials` or `covariates`, as in `fit`.
 
     Raises:
         ValueError: If a column is lacking, or the summaries are of several clients.
     """
-    summaries = as_summaries(records, columns=columns)
+    summaries = as_summaries(records, columns=columns, **roles)
     if len(summaries) != 1:
         raise ValueError(f"a pilot's message holds one client's summary, not {len(summaries)}")
     return encode_pilot(summaries.moments, [client_name(client)], summaries.labels.columns)[0]
@@ -78,14 +79,14 @@ class Pilot:
     numbered: bool = False
 
     @classmethod
-    def of_messages(cls, messages: Mapping[str, bytes], columns: tuple[str, ...]) -> Self:
+    def of_messages(cls, messages: Mapping[str, bytes], columns: tuple[str, ...], roles: Roles) -> Self:
         """The pilot that sent these messages."""
         clients = sorted(messages)
-        parts = [decode_pilot(messages[client], client, columns) for client in clients]
+        parts = [decode_pilot(messages[client], client, columns, roles) for client in clients]
         return cls(clients, columns, concatenate(parts, len(parts)), sum(map(len, messages.values())))
 
     @classmethod
-    def of(cls, given: Any, columns: Names = None) -> "Pilot":
+    def of(cls, given: Any, columns: Names = None, roles: Roles = NO_ROLES) -> "Pilot":
         """The pilot from its clients' messages, summaries or records."""
         if isinstance(given, Pilot):
             return given
@@ -93,12 +94,16 @@ class Pilot:
             if columns is None:
                 raise TypeError("a pilot's messages do not name their columns; give them as columns=")
             return cls.of_messages(
-                {client_name(client): bytes(each) for client, each in given.items()}, column_names(columns)
+                {client_name(client): bytes(each) for client, each in given.items()},
+                column_names(columns),
+                roles,
             )
-        summaries = gather(given, columns)
+        summaries = gather(given, columns, roles)
         labels, evidence = summaries.labels, summaries.moments.evidence
         messages = encode_pilot(summaries.moments, labels.clients, labels.columns)
-        pilot = cls.of_messages(dict(zip(labels.clients, messages, strict=True)), labels.columns)
+        pilot = cls.of_messages(
+            dict(zip(labels.clients, messages, strict=True)), labels.columns, summaries.moments.traits.roles
+        )
         return replace(pilot, numbered=labels.numbered).knowing(evidence)
 
     def knowing(self, evidence: Evidence) -> Self:

@@ -10,12 +10,16 @@ from fedshrink.federated._aggregator import Aggregator, Messages
 from fedshrink.federated._clients import Client, client_name
 from fedshrink.federated._pilot import Pilot
 from fedshrink.federated._planning import Scales, fresh_or_checked, plan_wire
-from fedshrink.federated._schedule import NARROW_COLUMNS
 from fedshrink.formats import Wire
-from fedshrink.formats.v2 import KINDS
-from fedshrink.population import EstimatorName, Population
-from fedshrink.summaries import LARGEST, SMALLEST, Support
+from fedshrink.formats.v2 import kind_for
+from fedshrink.population import Population
+from fedshrink.structure import EstimatorName
+from fedshrink.summaries import LARGEST, SMALLEST, Roles, Support
 from fedshrink.tables import Names, Summaries, as_summaries, column_names, noise_evidence, per_column
+
+
+def _named(roles: dict[str, Names]) -> Roles:
+    return Roles(**{role: column_names(names) for role, names in roles.items()})
 
 
 class Plan:
@@ -45,19 +49,21 @@ class Plan:
         clients: int | None = None,
         columns: Names = None,
         noise_var: Any = None,
+        **roles: Names,
     ) -> Self:
         """A plan from the summaries of 5 to 16 random clients.
 
         `summaries` comes from `summarize`, or is a mapping or list of each client's records or
         summary. The plan keeps none of them: pass them to `combine` for them to count in the fit.
         It may also map each client's id to its `pilot_message`. Then give the `columns`, and
-        `noise_var` if one record's variance is known.
+        `noise_var` if one record's variance is known. The `roles` name the columns of `covariates`,
+        `adjust`, `parent` and `weights`, unless `summarize` was given them.
         `bits`, `seed` and `clients` are described under `Plan`.
 
         Raises:
             ValueError: If some column has no value in the pilot.
         """
-        pilot = Pilot.of(summaries, columns)
+        pilot = Pilot.of(summaries, columns, _named(roles))
         columns, present = pilot.columns, pilot.moments.counts > 0
         pilot = pilot.knowing(noise_evidence(noise_var, columns))
         if not present.any(0).all():
@@ -77,13 +83,15 @@ class Plan:
         exposure: Any = None,
         seed: int | None = None,
         clients: int | None = None,
+        **roles: Names,
     ) -> Self:
         """A plan without a pilot, for records that lie about `scale` from `center`.
 
         Both are a number or one for each of `columns`; a dict or a Series is matched by name.
         `noise_var` is one record's variance, if
         it is known; clients then send no evidence of it. For counts of events, `exposure` is a
-        typical client's, and `center` and `scale` are those of the rates. `bits`, `seed` and `clients`
+        typical client's, and `center` and `scale` are those of the rates. The `roles` name
+        the columns of `covariates`, `adjust`, `parent` and `weights`. `bits`, `seed` and `clients`
         are described under `Plan`.
 
         Raises:
@@ -97,24 +105,24 @@ class Plan:
             if noise_var is None
             else ("known", per_column("noise_var", noise_var, names))
         )
-        size = np.ones(len(names))
+        size, named = np.ones(len(names)), _named(roles)
+        if exposure is not None and (named.adjust or named.weights):
+            raise ValueError("adjust and weights need a row for each record, so they do not go with exposure")
         if exposure is not None:
             kind, record_var, size = (
                 "exposure",
                 per_column("center", center, names, 0.0, LARGEST),
                 per_column("exposure", exposure, names, SMALLEST, LARGEST),
             )
-        # Clients of a narrow round say whether their records can be negative, or other than 0 and 1.
-        support = np.full(
-            len(names), Support.BINARY if len(names) <= NARROW_COLUMNS else Support.REAL, np.int8
-        )
+        support = np.full(len(names), Support.UNKNOWN if exposure is None else Support.NON_NEGATIVE, np.int8)
         scales = Scales(
-            KINDS[kind],
+            kind_for(kind, named),
             middle,
             half_var,
             record_var,
-            np.where(exposure is None, support, np.int8(Support.NON_NEGATIVE)),
+            support,
             size,
+            named,
         )
         return cls(plan_wire(names, scales, bits, seed, clients), bits)
 
@@ -132,7 +140,7 @@ class Plan:
                 "population must be a Population, such as a fit's .population, not "
                 f"{type(population).__name__}"
             )
-        scales = Scales.of_model(population.model)
+        scales = Scales.of_model(population.model, population.structure.roles)
         return cls(plan_wire(population.columns, scales, bits, seed, clients, population.round + 1), bits)
 
     def next_round(self, seed: int | None = None) -> Self:
@@ -143,6 +151,11 @@ class Plan:
     def columns(self) -> tuple[str, ...]:
         """The names of the columns that clients send."""
         return self._wire.columns
+
+    @property
+    def roles(self) -> Roles:
+        """The names of the columns of covariates, case mix, parent and weights that clients must have."""
+        return self._wire.roles
 
     @property
     def bits(self) -> float:
@@ -158,12 +171,12 @@ class Plan:
         """One client's message, from a table or array of its `records`, or from its summary.
 
         `client` is its id, unique in the round. The `roles`, such as `trials` or `se`, name further
-        columns as in `fit`. The message is compressed, not private.
+        columns as in `fit`; those in `self.roles` need no naming. The message is compressed, not private.
 
         Raises:
             ValueError: If a column is lacking, or the records are not of the kind that was planned for.
         """
-        summaries = as_summaries(records, columns=self.columns, **roles)
+        summaries = as_summaries(records, columns=self.columns, expected=self.roles, **roles)
         if len(summaries) != 1:
             raise ValueError(f"encode takes one client's summary, not {len(summaries)}; use encode_all")
         return self._wire.encode(summaries.moments, [client_name(client)])[0]
@@ -172,7 +185,7 @@ class Plan:
         """As `encode` with these `roles`, for each group `by` of a `table` or of `Summaries`, by id."""
         if by is None and not isinstance(table, Summaries):
             raise TypeError("encode_all needs by, to tell the clients apart")
-        summaries = as_summaries(table, by, self.columns, **roles)
+        summaries = as_summaries(table, by, self.columns, self.roles, **roles)
         clients = summaries.labels.clients
         return dict(zip(clients, self._wire.encode(summaries.moments, clients), strict=True))
 

@@ -9,12 +9,14 @@ import numpy as np
 from fedshrink._base import checks
 from fedshrink._base.arrays import Flags, Floats, ratio
 from fedshrink.channel import Channel
-from fedshrink.federated._schedule import LEAST_BITS, MOST_BITS, plan_schedule
+from fedshrink.federated._schedule import LEAST_BITS, MOST_BITS, NARROW_COLUMNS, plan_schedule
 from fedshrink.formats import Wire
-from fedshrink.formats.v2 import KINDS, Kind, Wire2, count_bits, kind_of
+from fedshrink.formats.v2 import Kind, Wire2, count_bits, kind_for, kind_of
 from fedshrink.model import Model, column_quantile, typical_variance
-from fedshrink.summaries import LARGEST, SMALLEST, MeanVariances, Moments, Supports
+from fedshrink.summaries import LARGEST, SMALLEST, MeanVariances, Moments, Roles, Support, Supports
 
+# Without a guess at the ranges, about this many clients report theirs, at up to a bit a column.
+_NARROW_REPORTERS, _WIDE_REPORTERS = 5000, 20
 # A pilot client this many typical distances out, or this many times as spread, sets no scale.
 _STRAY = 8.0
 
@@ -59,6 +61,7 @@ class Scales:
     noise_var: Floats
     support: Supports
     typical_size: Floats
+    roles: Roles
     counts_cost: float = 0.0
 
     @classmethod
@@ -86,26 +89,29 @@ class Scales:
             center,
             between_var,
             noise_var,
-            pilot.support.max(0),
+            pilot.column_support,
             size,
+            pilot.traits.roles,
             count_bits(pilot, size),
         )
 
     @classmethod
-    def of_model(cls, model: Model) -> Self:
+    def of_model(cls, model: Model, roles: Roles) -> Self:
         """The scales of an earlier fit."""
         ones, between_var = np.ones_like(model.clients), model.prior.between_var
-        kind = KINDS[model.noise.source]
+        kind = kind_for(model.noise.source, roles)
         mean_var = np.maximum(model.typical_var - between_var, SMALLEST**2)
         noise_var = model.noise.of_means(ones) + model.noise.hidden_var if model.noise.known else mean_var
         size = ratio(noise_var, mean_var, 1.0) if model.noise.known else np.sqrt(mean_var)
         return cls(
             kind,
             model.center.coefficients[0],
-            between_var,
+            # Clients send their means whole, not what is left after their covariates and parents.
+            between_var + model.center.parent_var + (model.center.coefficients[1:] ** 2).sum(0),
             noise_var,
             model.outcome.support,
             np.clip(size, SMALLEST, LARGEST),
+            roles,
         )
 
 
@@ -119,14 +125,15 @@ def plan_wire(
 ) -> Wire:
     """The wire of a round with these `scales`."""
     bits = checks.number("bits", bits, LEAST_BITS, MOST_BITS)
+    crowd = None if clients is None else checks.integer("clients", clients)
+    # Where there is a guess at the ranges, few clients have anything to say, so all may say it.
+    blank, wide = (scales.support == Support.UNKNOWN).any(), len(columns) > NARROW_COLUMNS
+    reporters = min((_WIDE_REPORTERS if wide else _NARROW_REPORTERS) / (crowd or 200), 1.0) if blank else 1.0
+    side_cost = scales.counts_cost + reporters * blank
     schedule, number_bits = plan_schedule(
-        len(columns),
-        scales.kind.sends_spread,
-        scales.counts_cost,
-        bits,
-        None if clients is None else checks.integer("clients", clients),
+        len(columns), scales.kind.sends_spread, side_cost, bits, crowd, correlates=scales.kind.name == "known"
     )
-    center, known = scales.center, scales.kind.name == "known"
+    center, known = scales.center, scales.kind.name.endswith("known")
     # Where no spread was seen, a small scale is the safe guess: it can only cost bits.
     spread = np.sqrt(scales.between_var + scales.noise_var / np.maximum(scales.typical_size, 1.0))
     unseen = spread <= np.maximum(1e-14 * np.abs(center), SMALLEST)
@@ -144,8 +151,10 @@ def plan_wire(
         noise_std if known else _coarse(noise_std, noise_std),
         _coarse(scales.typical_size, scales.typical_size),
         scales.support,
+        reporters,
         float(Channel.for_bits(4096, number_bits, seed=0).noise_std),
         schedule,
         fresh_or_checked(seed),
         round,
+        scales.roles,
     )

@@ -13,8 +13,9 @@ from fedshrink.federated._pilot import Pilot, choose_pilot, has_enough
 from fedshrink.federated._plan import Plan
 from fedshrink.federated._planning import fresh_or_checked
 from fedshrink.formats.v2 import encode_pilot
-from fedshrink.population import EstimatorName, Population
-from fedshrink.summaries import Counts, Evidence, SampleVariances
+from fedshrink.population import Population
+from fedshrink.structure import EstimatorName
+from fedshrink.summaries import Counts, Evidence, Roles, SampleVariances
 from fedshrink.tables import Summaries
 
 
@@ -24,6 +25,7 @@ class Roster(NamedTuple):
     clients: Sequence[str]
     columns: tuple[str, ...]
     counts: Counts
+    roles: Roles
 
 
 class Transport(Protocol):
@@ -53,7 +55,12 @@ class InProcess:
 
     @property
     def roster(self) -> Roster:
-        return Roster(self.summaries.labels.clients, self.summaries.labels.columns, self.summaries.counts)
+        return Roster(
+            self.summaries.labels.clients,
+            self.summaries.labels.columns,
+            self.summaries.counts,
+            self.summaries.moments.traits.roles,
+        )
 
     def ask_pilot(self, asked: Flags) -> Mapping[str, bytes]:
         chosen = self.summaries.take(asked)
@@ -66,7 +73,7 @@ class InProcess:
 
 def _run_pilot(transport: Transport, seed: int) -> tuple[Flags, Pilot]:
     """Who is in the pilot, and their summaries. A client that drops out is replaced."""
-    (clients, columns, counts), fewest = transport.roster, transport.pilot_records
+    (clients, columns, counts, roles), fewest = transport.roster, transport.pilot_records
     piloted, reachable = np.zeros(len(clients), bool), np.ones(len(clients), bool)
     answers: dict[str, bytes] = {}
     while True:
@@ -80,7 +87,7 @@ def _run_pilot(transport: Transport, seed: int) -> tuple[Flags, Pilot]:
                 else f"there are no values in column {lacking}"
             )
         if not (asked := chosen & ~piloted).any():
-            return piloted, Pilot.of_messages(answers, columns)
+            return piloted, Pilot.of_messages(answers, columns, roles)
         answers |= transport.ask_pilot(asked)
         piloted[asked] = [client in answers for client in compress(clients, asked)]
         reachable &= piloted | ~asked

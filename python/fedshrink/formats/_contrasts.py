@@ -28,5 +28,8 @@ def contrasts(moments: Moments, streams: Streams) -> Floats:
 
 
 def has_contrast(moments: Moments) -> Flags:
-    """The clients whose records are at hand."""
-    return np.bincount(moments.deviations.owners, minlength=len(moments)) > 1
+    """The clients whose records are at hand, and have no weights."""
+    return (
+        np.bincount(moments.deviations.owners, minlength=len(moments)) * (moments.counts.dtype.kind == "i")
+        > 1
+    )

@@ -1,6 +1,7 @@
 """The JSON documents that users store: a kind, a format version and checked fields."""
 
 import json
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ MAX_BYTES = 2**30
 def _check_size(kind: str, text: str | bytes) -> None:
     if len(text) > MAX_BYTES:
         raise ValueError(f"a stored {kind} may have at most {MAX_BYTES:,} bytes, not {len(text):,}")
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a number that JSON has")
 
 
 def dumps(kind: str, version: int, fields: dict[str, Any]) -> str:
@@ -38,7 +43,7 @@ class Document:
             raise TypeError(f"a {kind} is read from JSON text, not from {type(text).__name__}")
         _check_size(kind, text)
         try:
-            fields = json.loads(text)
+            fields = json.loads(text, parse_constant=_refuse_constant)
         except (ValueError, RecursionError) as error:
             raise ValueError(f"this is not a stored {kind}: it is not JSON ({error})") from None
         found = fields.get("fedshrink") if isinstance(fields, dict) else None
@@ -99,6 +104,8 @@ class Document:
             )
         except (TypeError, ValueError) as error:
             raise self.damaged(error) from None
+        if shape is not None and array.size == 0 == math.prod(shape):
+            array = array.reshape(shape)  # An empty list does not say what it is empty of.
         if shape is not None and array.shape != shape:
             raise self.damaged(f"{name} must have shape {shape}, not {array.shape}")
         return array if null is None else np.where(absent, null, array)

@@ -6,7 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from fedshrink.formats._document import Document
 from fedshrink.model import Model
-from fedshrink.summaries import Moments
+from fedshrink.structure import Structure
+from fedshrink.summaries import NO_ROLES, Moments, Roles
 
 
 class Wire(ABC):
@@ -15,6 +16,7 @@ class Wire(ABC):
     version: ClassVar[int]
     columns: tuple[str, ...]
     round: int
+    roles: Roles = NO_ROLES
 
     @property
     @abstractmethod
@@ -55,5 +57,6 @@ class StoredPopulation(NamedTuple):
 
     columns: tuple[str, ...]
     model: Model
+    structure: Structure
     round: int
     original: Document | None = None

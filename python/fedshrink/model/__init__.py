@@ -1,5 +1,6 @@
 """The statistics: arrays in, arrays out. It knows no labels, tables, bytes or printing."""
 
+from fedshrink.model._adjustment import Adjustment, within_dof
 from fedshrink.model._auto import fit_auto
 from fedshrink.model._center import Center, Design
 from fedshrink.model._columnwise import column_quantile
@@ -18,6 +19,7 @@ ESTIMATORS = {"auto": fit_auto, "reml": fit_reml}
 
 __all__ = [
     "ESTIMATORS",
+    "Adjustment",
     "Center",
     "Design",
     "Factors",
@@ -31,4 +33,5 @@ __all__ = [
     "TiedExactValues",
     "column_quantile",
     "typical_variance",
+    "within_dof",
 ]

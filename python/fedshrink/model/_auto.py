@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedshrink._base.arrays import Flags, Floats
+from fedshrink._base.arrays import Flags, Floats, ratio
 from fedshrink.model import _recipe as recipe
+from fedshrink.model._adjustment import Adjustment
 from fedshrink.model._allowance import Allowance
 from fedshrink.model._center import Center, Design, Regression
 from fedshrink.model._columnwise import column_mean, column_quantile, join_columns, standardised, take_columns
@@ -14,6 +15,7 @@ from fedshrink.model._model import Model
 from fedshrink.model._noise import Noise, SpreadEvidence, given_noise
 from fedshrink.model._outcome import fit_outcome, half_event
 from fedshrink.model._prior import Prior, Tail, tail_reach
+from fedshrink.model._reml import fit_reml
 from fedshrink.model._screen import Screen
 from fedshrink.summaries import Moments, Support
 
@@ -71,8 +73,10 @@ def _step(columns: _Columns, design: Design, state: _State, damping: float) -> t
     """One step of Fisher scoring, and the columns that it moved by more than a trifle."""
     tail = columns.tail(state.centers, state.between_var, state.share)
     weights = columns.used / (state.between_var + columns.variance)
-    center, *_ = Regression(design, columns.values, weights * tail.precision).solve(state.parent_var)
-    centers, fit_var, parent_var = center.predict(design)
+    regression = Regression(design, columns.values, weights * tail.precision)
+    center, *_ = regression.solve(state.parent_var)
+    centers, fit_var, parent_var, _ = center.predict(design)
+    parent_target, parent_se = regression.next_parent_var(center)
     weights *= weights
     excess = tail.precision * (columns.values - centers) ** 2 - columns.variance + (fit_var + parent_var)
     target, se = np.maximum(column_mean(excess, weights), 0.0), np.sqrt(2 / weights.sum(0))
@@ -80,9 +84,12 @@ def _step(columns: _Columns, design: Design, state: _State, damping: float) -> t
     moved = (np.abs(target - state.between_var) > 0.02 * se) | (
         np.abs(share - state.share) > 0.02 * share + 0.05 / groups
     )
+    moved |= np.abs(parent_target - state.parent_var) > 0.02 * parent_se
     between_var = state.between_var + damping * (target - state.between_var)
     share = state.share + damping * (share - state.share)
-    return _State(between_var, state.parent_var, share, centers), moved
+    return _State(
+        between_var, state.parent_var + damping * (parent_target - state.parent_var), share, centers
+    ), moved
 
 
 def _converge(columns: _Columns, design: Design, state: _State) -> _State:
@@ -104,7 +111,7 @@ def _converge(columns: _Columns, design: Design, state: _State) -> _State:
 def _fit_noise(moments: Moments, used: Flags, unit: Floats) -> Noise:
     if not moments.evidence.estimated:
         return given_noise(moments, used)
-    binary = moments.support.max(0) == Support.BINARY
+    binary = moments.column_support == Support.BINARY
     noise = SpreadEvidence(moments, used, unit).following_size(~binary)
     # Yes/no records have no variance of their own to misjudge, and may hold events that were not seen.
     return replace(
@@ -112,6 +119,21 @@ def _fit_noise(moments: Moments, used: Flags, unit: Floats) -> Noise:
         variance=np.maximum(noise.variance, binary * half_event(moments)),
         dof=np.where(binary, np.inf, noise.dof),
     )
+
+
+def _coefficient_penalty(center: Center, design: Design) -> Floats:
+    """Shrinks a covariate's coefficients as far as chance explains them, so that an idle one is cheap."""
+    penalty = np.zeros((center.coefficients.shape[1], design.terms + 1, design.terms + 1))
+    for block in np.unique(design.blocks):
+        terms = 1 + np.flatnonzero(design.blocks == block)
+        coefficients, information = (
+            center.coefficients[terms].T,
+            np.linalg.inv(center.covariance[np.ix_(terms, terms)].T),
+        )
+        chi_square = np.einsum("ca,cab,cb->c", coefficients, information, coefficients)
+        kept = np.maximum(1 - ratio(len(terms), chi_square, 1.0), recipe.LEAST_COEFFICIENT_SHARE)
+        penalty[:, terms[:, None], terms] = information * (1 / kept - 1)[:, None, None]
+    return penalty
 
 
 def _fit_apart(moments: Moments, used: Flags, design: Design) -> tuple[Model, Floats]:
@@ -138,9 +160,11 @@ def _fit_apart(moments: Moments, used: Flags, design: Design) -> tuple[Model, Fl
 
     precision = columns.tail(state.centers, state.between_var, state.share).precision * used
 
-    def solve(between_var: Floats) -> tuple[Center, Floats]:
+    def solve(between_var: Floats, penalty: Floats | float = 0.0) -> tuple[Center, Floats]:
         total = between_var + variance
-        center, squares, log_det = Regression(design, values, precision / total).solve(state.parent_var)
+        center, squares, log_det = Regression(design, values, precision / total, penalty).solve(
+            state.parent_var
+        )
         return center, squares + log_det + np.einsum("gc,gc->c", np.log(total), used)
 
     def profile(between_var: Floats) -> tuple[Floats, Floats]:
@@ -151,9 +175,15 @@ def _fit_apart(moments: Moments, used: Flags, design: Design) -> tuple[Model, Fl
     between_se = np.sqrt(2 / np.einsum("gc,gc->c", weights, weights))
     prior = Prior.around(state.between_var, between_se, groups - design.terms + 1, profile, state.share)
     rough = origin + unit * (state.centers + (values - state.centers) * (1 - precision * variance * weights))
+    center, _ = solve(state.between_var)
+    if design.terms > 1:
+        # The errors stay those of the plain fit, as a covariate that seems idle may not be.
+        center = replace(
+            solve(state.between_var, _coefficient_penalty(center, design))[0], covariance=center.covariance
+        )
     model = Model(
         "auto",
-        solve(state.between_var)[0].in_units(origin, unit),
+        center.in_units(origin, unit),
         prior.in_units(unit),
         noise,
         replace(
@@ -163,6 +193,7 @@ def _fit_apart(moments: Moments, used: Flags, design: Design) -> tuple[Model, Fl
         if outcome.bounded
         else outcome,
         Screen.open(len(unit)),
+        Adjustment.none(len(unit)),
         groups.astype(np.float64),
         groups / weights.sum(0) * unit**2,
     )
@@ -178,7 +209,7 @@ def _screened(moments: Moments) -> tuple[Screen, Flags]:
     screen = replace(
         screen,
         **{
-            name: np.where(moments.support.max(0) == Support.BINARY, np.inf, getattr(screen, name))
+            name: np.where(moments.column_support == Support.BINARY, np.inf, getattr(screen, name))
             for name in ("spread_var", "noise_var")
         },
     )
@@ -191,9 +222,13 @@ def _screened(moments: Moments) -> tuple[Screen, Flags]:
 
 def fit_auto(moments: Moments, design: Design) -> Model:
     """The default fit."""
+    adjustment = Adjustment.none(moments.width)
+    if design.mix.terms:
+        adjustment = fit_reml(moments, design).adjustment
+        moments = adjustment.applied(moments, design.mix)
     screen, used = _screened(moments)
     fits = [_fit_apart(block, used[:, span], design) for span, block in moments.column_blocks()]
-    model = replace(join_columns([model for model, _ in fits]), screen=screen)
+    model = replace(join_columns([model for model, _ in fits]), screen=screen, adjustment=adjustment)
     if model.clients.min() >= recipe.MANY_GROUPS:
         model = replace(model, prior=model.prior.thinned())
     precision = np.concatenate([precision for _, precision in fits], axis=1)

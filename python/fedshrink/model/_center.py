@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fedshrink._base.arrays import Flags, Floats, Integers, group_sums, zeros_view
+from fedshrink._base.arrays import Flags, Floats, Integers, group_sums, ratio, zeros_view
+from fedshrink.summaries import CaseMix
 
 
 @dataclass(frozen=True)
@@ -16,33 +17,59 @@ class Design:
         covariates: A row for each group. The first column holds ones.
         parents: Each group's parent, or `parent_count` for one that the fit has not seen.
         parent_count: 0 if groups are not nested.
+        blocks: For each column of `covariates` after the first, the covariate that it codes.
+        mix: The covariates of the groups' records.
     """
 
     covariates: Floats
     parents: Integers
     parent_count: int
+    blocks: Integers
+    mix: CaseMix
 
     @classmethod
-    def plain(cls, groups: int) -> Self:
+    def plain(cls, groups: int, columns: int) -> Self:
         """Groups of which nothing else is known."""
-        return cls(np.ones((groups, 1)), zeros_view((groups,), np.int64), 0)
+        return cls(
+            np.ones((groups, 1)),
+            zeros_view((groups,), np.int64),
+            0,
+            np.empty(0, np.int64),
+            CaseMix.none(groups, columns),
+        )
 
     @property
     def terms(self) -> int:
         """The number of coefficients."""
         return int(self.covariates.shape[1])
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing is known of the groups."""
+        return self.terms == 1 and not self.parent_count and not self.mix.terms
+
+    def column(self, place: int) -> Self:
+        """The design for one column of values."""
+        means, rows = (each[..., place : place + 1] for each in (self.mix.means, self.mix.rows))
+        return replace(self, mix=replace(self.mix, means=means, rows=rows))
+
     def take(self, rows: slice | Flags | Integers) -> Self:
-        """The design of some groups."""
+        """The covariates and parents of some groups. The mix is of no more use after that."""
         return replace(self, covariates=self.covariates[rows], parents=self.parents[rows])
 
 
 class Prediction(NamedTuple):
-    """Each group's centre, and the variances that the coefficients and its parent's effect add to it."""
+    """Each group's centre, and the variances that the coefficients and its parent's effect add to it.
+
+    Attributes:
+        parent_var: That of a known parent's effect, to which the group's own mean has contributed.
+        new_parent_var: That of the effect of a parent which the fit has not seen.
+    """
 
     center: Floats
     fit_var: Floats
     parent_var: Floats
+    new_parent_var: Floats
 
 
 @dataclass(frozen=True)
@@ -88,24 +115,27 @@ class Center:
     def predict(self, design: Design) -> Prediction:
         """The centres of these groups. Where all share one, the arrays have a single row."""
         if design.terms == 1 and len(self.effects) == 1:
-            return Prediction(self.coefficients, self.covariance[0], self.effect_var)
+            return Prediction(self.coefficients, self.covariance[0], self.effect_var, self.effect_var)
         # A parent's effect has absorbed part of any error in the coefficients.
         exposed = design.covariates.T[:, :, None] - self.loadings[:, design.parents]
         if exposed.shape[2] < design.terms:
             moved = (exposed.transpose(2, 1, 0) @ self.covariance.transpose(2, 0, 1)).transpose(2, 1, 0)
         else:
             moved = np.einsum("abc,bgc->agc", self.covariance, exposed)
+        new = (design.parents == design.parent_count)[:, None]
         return Prediction(
             design.covariates @ self.coefficients + self.effects[design.parents],
             np.maximum(np.einsum("agc,agc->gc", moved, exposed), 0.0),
-            self.effect_var[design.parents],
+            self.effect_var[design.parents] * ~new,
+            self.parent_var * new,
         )
 
 
 class Regression:
     """Generalised least squares of each column of `values`, by sums that are linear in the groups."""
 
-    def __init__(self, design: Design, values: Floats, weights: Floats) -> None:
+    def __init__(self, design: Design, values: Floats, weights: Floats, extra: Floats | float = 0.0) -> None:
+        """`extra` is added to the products of the covariates and, last, the values."""
         covariates, terms, width = design.covariates, design.terms, values.shape[1]
         # The values stand as one more covariate, so that one matrix holds every product.
         self._products = np.empty((width, terms + 1, terms + 1))
@@ -119,6 +149,25 @@ class Regression:
                 self._sums[:, :, term] = group_sums(weighted, design.parents, design.parent_count + 1).T
         self._products[:, :terms, terms] = self._products[:, terms, :terms]
         self._products[:, terms, terms] = np.einsum("gc,gc->c", weighted, values)
+        self._products += extra
+        # A level that no group has in some column gets a coefficient of 0, with a vast variance.
+        slopes = np.arange(1, terms)
+        self._products[:, slopes, slopes] += 1e-12 * self._products[:, :1, 0]
+
+    def next_parent_var(self, center: Center) -> tuple[Floats, Floats]:
+        """A step of Fisher scoring for the variance of the parents' effects, and its standard error."""
+        weight, sums = self._sums[:, :, 0].T, self._sums.T
+        residuals = ratio(sums[-1] - np.einsum("apc,ac->pc", sums[:-1], center.coefficients), weight)
+        fit_var = ratio(
+            np.einsum("apc,apc->pc", np.einsum("abc,bpc->apc", center.covariance, sums[:-1]), sums[:-1]),
+            weight**2,
+        )
+        precision = weight / (1 + center.parent_var * weight)
+        # Parents whose means the covariates explain in full say nothing of their spread.
+        free = np.maximum(1 - precision * fit_var, 0.0)
+        information = ((precision * free) ** 2).sum(0)
+        score = (precision * (precision * residuals**2 - free)).sum(0) * (free.sum(0) > 1e-6)
+        return np.maximum(center.parent_var + ratio(score, information), 0.0), np.sqrt(ratio(2, information))
 
     def solve(self, parent_var: Floats) -> tuple[Center, Floats, Floats]:
         """The fit, its weighted sum of squares, and the restricted likelihood's log-determinants."""

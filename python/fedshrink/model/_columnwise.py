@@ -49,7 +49,10 @@ def column_quantile(values: Floats, share: float, among: Flags) -> Floats:
 def standardised(moments: Moments, used: Flags, origin: Floats) -> tuple[Floats, Floats]:
     """The `used` means about `origin`, in a unit in which no variance's square overflows, and the unit."""
     values = np.where(used, moments.means - origin, 0.0)
-    unit = np.sqrt(column_mean(values**2 + np.abs(moments.sample_var), used))
+    square = column_mean(values**2 + np.abs(moments.sample_var), used)
+    if not moments.evidence.fitted:
+        square += column_quantile(moments.evidence.of_means(moments.counts, np.zeros_like), 0.5, used)
+    unit = np.sqrt(square + column_mean(moments.channel_var, used) if moments.coded else square)
     unit[unit == 0] = 1.0
     return values / unit, unit
 

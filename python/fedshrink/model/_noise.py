@@ -42,6 +42,13 @@ class Noise:
         ones = np.ones_like(variance)
         return cls(variance, 0 * ones, ones, ones, dof * ones, ones, 0 * ones)
 
+    def doubted(self, found: Floats, margin: Floats) -> Self:
+        """The noise, trusted as far as the variance `found` stands above a `margin` of coding error."""
+        trust = np.where(margin > 0, 1 - np.minimum(ratio(margin, found, 1.0), 1.0) ** 2, 1.0)
+        return replace(
+            self, trust=trust, hidden_var=(1 - trust) * margin / 2, exponent=self.exponent * (trust > 0)
+        )
+
     @property
     def known(self) -> bool:
         """Whether it can tell the noise of records at all."""
@@ -67,7 +74,12 @@ class Noise:
 def given_noise(moments: Moments, used: Flags) -> Noise:
     """The noise of clients whose evidence needs no sample variances."""
     variance = moments.evidence.record_variance(moments.counts * used, moments.means)
-    return replace(Noise.constant(variance), source=moments.evidence.name)
+    noise = replace(Noise.constant(variance), source=moments.evidence.name)
+    if not (moments.evidence.counts_events and moments.coded):
+        return noise
+    # The variance of a count is its rate, which is known only through the channel.
+    shares = ratio(moments.counts * used, (moments.counts * used).sum(0))
+    return noise.doubted(variance, recipe.CHANNEL_MARGIN * np.sqrt((shares**2 * moments.channel_var).sum(0)))
 
 
 def count_strata(moments: Moments, used: Flags) -> Strata:
@@ -110,22 +122,17 @@ class SpreadEvidence:
 
     def _noise(self, noise: Noise) -> Noise:
         """In the column's own unit, with how far it can be trusted."""
-        size = self._strata.size
-        worth = size * np.minimum(self._dof, recipe.TYPICAL_DOF)
-        # The margin is in errors that the channel would leave if the records did not vary at all.
-        margin = recipe.CHANNEL_MARGIN * ratio(
-            np.sqrt(2 * (ratio(worth**2, size) * self._channel_var**2).sum(0)), worth.sum(0)
-        )
-        pooled = typical_variance(size, self._dof, self._variance)
-        trust = np.where(margin > 0, 1 - np.minimum(ratio(margin, pooled, 1.0), 1.0) ** 2, 1.0)
-        dof = np.maximum(noise.dof, np.minimum(self._strata.size.sum(0), 30.0) * (1 - trust))
+        size, square, errors = self._strata.size, self._unit**2, recipe.CHANNEL_MARGIN
+        each = np.minimum(self._dof, recipe.TYPICAL_DOF) * (size > 0)
+        faked = ratio(each, (size * each).sum(0)) * self._channel_var
+        # Laurent and Massart's bound on what the channel could fake if the records did not vary at all.
+        margin = errors * np.sqrt(2 * (size * faked**2).sum(0)) + errors**2 * faked.max(0)
+        found = typical_variance(size, self._dof, self._variance)
+        noise = replace(noise, variance=noise.variance * square).doubted(found * square, margin * square)
+        # An upper limit needs no widening of its own.
         return replace(
             noise,
-            variance=noise.variance * self._unit**2,
-            hidden_var=(1 - trust) * margin / 2 * self._unit**2,
-            exponent=noise.exponent * (trust > 0),
-            dof=np.maximum(dof, 1.0),
-            trust=trust,
+            dof=np.maximum(noise.dof, np.maximum(np.minimum(size.sum(0), 30.0) * (1 - noise.trust), 1.0)),
         )
 
     def pooled(self) -> Noise:

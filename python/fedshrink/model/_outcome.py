@@ -105,7 +105,7 @@ class Outcome:
 
 def fit_outcome(moments: Moments, used: Flags, noise: Noise, rough: Floats, level: Floats) -> Outcome:
     """The range and variance function, given the mean `level` and `rough` estimates of the groups'."""
-    support = moments.support.max(0)
+    support = moments.column_support
     outcome = replace(Outcome.unbounded(moments.width), support=support)
     if not outcome.bounded:
         return outcome

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fedshrink._base.arrays import Flags, Floats
+from fedshrink._base.arrays import Flags, Floats, ratio
 from fedshrink.model import _recipe as recipe
 from fedshrink.summaries import Support, Supports
 
@@ -54,6 +54,20 @@ class Posterior:
                     law(np.maximum(mean, gap), variance[cells]),
                 )
 
+    def chance_above_center(self) -> Floats:
+        """The probability that each true mean lies above `center`, under the law of its interval."""
+        from scipy.special import stdtr
+
+        gaps = self.estimate - self.center
+        chance = np.where(
+            self.variance > 0,
+            stdtr(np.minimum(self.dof, 1e9), ratio(gaps, np.sqrt(self.variance))),
+            (1 + np.sign(gaps)) / 2,
+        )
+        for cells, _, upper in self._laws(self.variance):
+            chance[cells] = upper.above(np.clip(self.center[cells], 0, upper.top))
+        return chance
+
     def interval(self, level: float) -> tuple[Floats, Floats]:
         """The ends of an interval that holds the true mean with this probability."""
         from scipy.special import ndtri, stdtrit
@@ -82,6 +96,11 @@ class _Gamma:
 
         return np.asarray(gammaincinv(self._shape, share) * self._scale)
 
+    def above(self, level: Floats) -> Floats:
+        from scipy.special import gammaincc
+
+        return np.asarray(gammaincc(self._shape, level / self._scale))
+
 
 class _Beta:
     top = 1.0
@@ -94,6 +113,11 @@ class _Beta:
         from scipy.special import betaincinv
 
         return np.asarray(betaincinv(self._shapes[0], self._shapes[1], share))
+
+    def above(self, level: Floats) -> Floats:
+        from scipy.special import betainc
+
+        return np.asarray(betainc(self._shapes[1], self._shapes[0], 1 - level))
 
 
 _Law = _Gamma | _Beta

@@ -117,12 +117,17 @@ class Prior:
             self, values=merged(self.values) / weights, weights=weights, growth=merged(self.growth) / weights
         )
 
-    def pull(self, squares: Floats, noise_var: Floats, fit_var: Floats, typical_var: Floats) -> Pull:
-        """For means at squared distances `squares` from centres that have the variance `fit_var`."""
+    def pull(
+        self, squares: Floats, noise_var: Floats, fit_var: Floats, extra_var: Floats, typical_var: Floats
+    ) -> Pull:
+        """For means at squared distances `squares` from centres that have the variance `fit_var`.
+
+        `extra_var` adds to the spread, and `typical_var` is a typical group's spread plus noise.
+        """
         tail_share = self.tail_share * tail_reach(typical_var, self.between_var + noise_var)
         total, first, second = np.zeros((3, *squares.shape[::-1])).transpose(0, 2, 1)
         for value, weight, growth in zip(self.values, self.weights, self.growth, strict=True):
-            inverse = 1 / (np.maximum(value + growth * fit_var, 1e-300) + noise_var)
+            inverse = 1 / (np.maximum(value + growth * fit_var + extra_var, 1e-300) + noise_var)
             with np.errstate(over="ignore"):  # The tail takes any distance.
                 tail = Tail.at(squares * inverse, tail_share)
             # Densities are relative to that at the widest spread, so that no unit can overflow them.

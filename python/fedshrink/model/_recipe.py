@@ -39,7 +39,7 @@ TYPICAL_DOF = 30
 # In a group's interval, the pooled noise counts as so many degrees of freedom beside its own records.
 POOLED_DOF = 4.0
 # A coded round shrinks only as far as the noise stands this many standard errors above what the
-# channel could fake. Chance passes four of them in about one column of a thousand.
+# channel could fake. Chance passes four of them in under one column of ten thousand.
 CHANNEL_MARGIN = 4.0
 
 # --- Outcomes that cannot be negative.
@@ -62,6 +62,10 @@ MOST_WEIGHT = 100.0
 SPREAD_VALUES = 12
 # Among this many groups the spread is so well known that a third as many values do.
 MANY_GROUPS = 2000
+
+# --- Covariates.
+# A covariate that seems idle keeps this share of its coefficients, in case its effect is only weak.
+LEAST_COEFFICIENT_SHARE = 0.2
 
 # --- Covariances between columns. `bench/covariance.py` measures what each step buys.
 # The evidence is the number of clients, or of their deviations' degrees of freedom if that is smaller.

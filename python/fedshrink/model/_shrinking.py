@@ -28,15 +28,19 @@ class Seen:
     center: Floats
     fit_var: Floats
     parent_var: Floats
+    new_parent_var: Floats
     distances: Floats
     terms: int
 
     @classmethod
     def of(cls, model: "Model", moments: Moments, design: Design) -> Self:
-        present, (center, fit_var, parent_var) = moments.counts > 0, model.center.predict(design)
+        present, (center, fit_var, parent_var, new_parent_var) = (
+            moments.counts > 0,
+            model.center.predict(design),
+        )
         center = model.outcome.plausible(center)
         noise_var = moments.evidence.of_means(moments.counts, model.noise.of_means)
-        doubted = moments.evidence.estimated and (model.noise.trust < 1).any()
+        doubted = moments.evidence.fitted and (model.noise.trust < 1).any()
         return cls(
             moments,
             present,
@@ -46,6 +50,7 @@ class Seen:
             center,
             fit_var,
             parent_var,
+            new_parent_var,
             np.where(present, moments.means - center, 0.0),
             design.terms,
         )
@@ -75,7 +80,9 @@ def averaged(model: "Model", seen: Seen) -> Posterior:
     moments, noise_var, distances, outcome = seen.moments, seen.noise_var, seen.distances, model.outcome
     allowance, screened = Allowance.of(moments, outcome), model.screen.flags(moments)
     squares = allowance.squares(distances, seen.center, model.prior.between_var, noise_var)
-    pull, pull_var = model.prior.pull(squares, noise_var, seen.fit_var, model.typical_var)
+    pull, pull_var = model.prior.pull(
+        squares, noise_var, seen.fit_var, seen.new_parent_var, model.typical_var
+    )
     # Stein's prior is improper for three groups or fewer, and then nothing moves.
     trust, kept = (model.clients > seen.terms + 2) * seen.trust, screened
     if screened.any():
@@ -86,7 +93,9 @@ def averaged(model: "Model", seen: Seen) -> Posterior:
     plain = seen.plain_posterior(model, pull, variance)
     estimate = plain.estimate
     if not seen.present.all():
-        variance += ~seen.present * model.prior.unseen_var(seen.fit_var, model.typical_var)
+        variance += ~seen.present * (
+            model.prior.unseen_var(seen.fit_var, model.typical_var) + seen.new_parent_var
+        )
     if model.joint is not None and moments.evidence.follows_counts:
         # A screened cell says nothing about the others, and hears nothing from them.
         move, narrowing = model.joint.correction(
@@ -105,6 +114,8 @@ def averaged(model: "Model", seen: Seen) -> Posterior:
     off_edge, expected_var = outcome.unseen_level(pull, noise_var, moments.counts), noise_var
     if outcome.power.any():
         relative = outcome.relative_variance(outcome.off_edges(estimate, off_edge))
+        # Records outside the population's range do not follow its law.
+        relative = np.where(moments.support > outcome.support, 1.0, relative)
         variance, expected_var = variance * relative, noise_var * relative
     # Records that vary more than their level explains widen their own interval.
     surplus = np.maximum(allowance.own_var - expected_var, 0.0) * (
@@ -123,7 +134,7 @@ def averaged(model: "Model", seen: Seen) -> Posterior:
 
 def at_best_spread(model: "Model", seen: Seen) -> Posterior:
     """The rule of lme4 and metafor, which take the best spread for the true one."""
-    between_var = model.prior.between_var
+    between_var = model.prior.between_var + seen.new_parent_var
     pull = np.where(seen.present, ratio(seen.noise_var, between_var + seen.noise_var) * seen.trust, 1.0)
     known_var = np.where(seen.present, seen.noise_var * (1 - pull), between_var)
     return seen.plain_posterior(

@@ -3,9 +3,7 @@
 from fedshrink.population._estimates import Estimates
 from fedshrink.population._held_out import Check
 from fedshrink.population._held_out import held_out as held_out
-from fedshrink.population._population import EstimatorName as EstimatorName
 from fedshrink.population._population import Population
-from fedshrink.population._population import fit_model as fit_model
 from fedshrink.population._traffic import Traffic
 
 __all__ = ["Check", "Estimates", "Population", "Traffic"]

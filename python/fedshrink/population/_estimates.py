@@ -11,7 +11,8 @@ from numpy.typing import DTypeLike, NDArray
 from fedshrink._base import checks
 from fedshrink._base.arrays import Flags, Floats
 from fedshrink._base.text import Cell, Printed, Table, counted, listing, rounded
-from fedshrink.model import Design
+from fedshrink.model import Posterior
+from fedshrink.population._describing import columns_table, detail_tables
 from fedshrink.population._traffic import Traffic
 from fedshrink.summaries import Counts, Deviations
 from fedshrink.tables import Summaries, write_table
@@ -31,7 +32,7 @@ class Estimates(Printed):
 
     Attributes:
         n: The records behind each local mean, or its exposure.
-        local: The client's own mean, NaN where it has no records.
+        local: The client's own mean, NaN where it has no records. With `adjust`, it is adjusted.
         estimate: That mean, shrunk towards the population.
         se: The estimate's standard error, which counts the error of the population's fit. For "reml"
             it is metafor's, which takes the spread as known; the intervals never do.
@@ -44,11 +45,11 @@ class Estimates(Printed):
         self._rows = rows = 0 if single else slice(None)
         # Intervals are made on demand, and need no record.
         self._moments = replace(summaries.moments, deviations=Deviations.none(summaries.moments.width))
-        self._design = Design.plain(len(summaries))
+        self._design = population.structure.design(summaries.moments)
         self._posterior = posterior = population.model.shrink(self._moments, self._design)
         self.population, self._labels = population, summaries.labels
         self.n: Counts = summaries.counts[rows]
-        self.local: Floats = summaries.means[rows]
+        self.local: Floats = posterior.local[rows]
         self.estimate: Floats = posterior.estimate[rows]
         self.se: Floats = np.sqrt(posterior.variance[rows])
         self.flagged: Flags = posterior.flagged[rows]
@@ -78,6 +79,35 @@ class Estimates(Printed):
         """The bytes sent, if the population came from messages."""
         return self.population.traffic
 
+    @property
+    def center(self) -> Floats:
+        """What each mean is shrunk towards: the population's, or what its covariates and parent predict."""
+        return self._posterior.center[self._rows]
+
+    @property
+    def shrinkage(self) -> Floats:
+        """The share of its distance from `center` by which each local mean was moved, from 0 to 1.
+
+        What other columns add to the move is not counted.
+        """
+        return self._posterior.pull[self._rows]
+
+    @property
+    def local_se(self) -> Floats:
+        """The standard error of each local mean by the population's noise, or NaN where there is none."""
+        moments = self._moments
+        variance = moments.evidence.of_means(moments.counts, self.population.model.noise.of_means)
+        return np.where(moments.counts > 0, np.sqrt(variance), np.nan)[self._rows]
+
+    @cached_property
+    def _doubting(self) -> Posterior:
+        return self.population.model.with_doubt(self._posterior, self._moments, self._design)
+
+    @cached_property
+    def prob_above(self) -> Floats:
+        """The probability that each true mean lies above its `center`."""
+        return self._doubting.chance_above_center()[self._rows]
+
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper ends of an interval that holds the true mean with probability `level`.
 
@@ -88,9 +118,7 @@ class Estimates(Printed):
         """
         if not 0 < checks.number("level", level) < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level}")
-        low, high = self.population.model.with_doubt(self._posterior, self._moments, self._design).interval(
-            level
-        )
+        low, high = self._doubting.interval(level)
         return low[self._rows], high[self._rows]
 
     @cached_property
@@ -135,6 +163,10 @@ class Estimates(Printed):
             OSError: If the file cannot be written.
         """
         write_table(self._long(self.estimate.size), path)
+
+    def _tables(self, most: int = _PRINTED_ROWS) -> list[Table]:
+        """The population stands above the groups."""
+        return [columns_table(self.population), *detail_tables(self.population), self._table(most)]
 
     def _table(self, most: int = _PRINTED_ROWS) -> Table:
         shown = min(self.estimate.size, most)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,15 @@ _SIZE_NAMES = ("1", "2", "3-4", "5-9", "10-19", "20-49", "50+")
 _PRINTED_COLUMNS = 40
 # A nudge is this share of a mean's standard error: too small to change the spread that the fit sees.
 _NUDGE = 0.1
+# The variance of the gap between the ratio that a fit claims and its true one, as seen on real tables.
+_CLAIM_VAR = 0.12**2
+
+
+class Errors(NamedTuple):
+    """The expected squared errors of each estimate and of each local mean."""
+
+    shrunk: Floats
+    local: Floats
 
 
 class Check(Printed):
@@ -32,19 +41,29 @@ class Check(Printed):
         by_size: For each range of group sizes, the ratio for each column.
     """
 
-    def __init__(self, labels: Labels, sizes: Counts, shrunk: Floats, local: Floats, splits: int) -> None:
-        """Made by `check`, over `splits`, from each cell's `shrunk` and `local` error.
+    def __init__(self, labels: Labels, sizes: Counts, measured: Errors, claimed: Errors, splits: int) -> None:
+        """Made by `check`, over `splits`, from each cell's errors as `measured` and as `claimed` by the fit.
 
         `labels` names the columns, and `sizes` holds each group's number of records.
         """
-        total, scored = local.sum(0), max(np.count_nonzero(local.sum(0)), 1)
-        misses = ratio(shrunk - ratio(shrunk.sum(0), total) * local, total).sum(1) / scored
-        self.score_se = float(np.linalg.norm(misses))
-        ranges = np.maximum(np.searchsorted(_SIZES, sizes, side="right") - 1, 0)
-        shrunk, local = (group_sums(each, ranges, len(_SIZES)) for each in (shrunk, local))
         self._labels, self._splits = labels, splits
-        self._ratios = ratio(np.vstack([shrunk.sum(0), shrunk]), np.vstack([local.sum(0), local]), np.nan)
-        self._ratios = np.maximum(self._ratios, 0.0)
+        ranges = np.maximum(np.searchsorted(_SIZES, sizes, side="right") - 1, 0)
+
+        def sums(cells: Floats) -> Floats:
+            return np.vstack([cells.sum(0), group_sums(cells, ranges, len(_SIZES))])
+
+        local = sums(measured.local)
+        found, claim = (
+            ratio(sums(measured.shrunk), local, np.nan),
+            ratio(sums(claimed.shrunk), sums(claimed.local), 1.0),
+        )
+        misses = ratio(measured.shrunk - np.nan_to_num(found[0]) * measured.local, local[0])
+        self.score_se = float(np.linalg.norm(misses.sum(1))) / max(int(np.count_nonzero(local[0])), 1)
+        # The fit's own claim stands until the records are enough to correct it. Chance can make a
+        # measured error negative, so it is never taken for under half the claim.
+        error_var = sums(misses**2) * ratio(local[0], local) ** 2
+        self._ratios = np.maximum(claim + (found - claim) * _CLAIM_VAR / (_CLAIM_VAR + error_var), claim / 2)
+        local = local[1:]
         rows = [dict(zip(labels.columns, row, strict=True)) for row in self._ratios.tolist()]
         self.by_column: dict[str, float] = rows[0]
         self.by_size = {
@@ -112,14 +131,21 @@ def held_out(
     covariance of the move with the local mean. Refitting to nudged means measures that covariance.
     """
     first, moments = fit(summaries), summaries.moments
+    model = first.population.model
+    if model.adjustment:
+        moments = model.adjustment.applied(moments, first.population.structure.design(moments).mix)
     present, counts = moments.counts > 0, moments.counts
-    error_var = moments.evidence.of_means(counts, first.population.model.noise.of_means)
+    error_var = moments.evidence.of_means(counts, model.noise.of_means)
     if moments.evidence.estimated:
         error_var = np.where(moments.dof > 0, ratio(moments.sample_var, counts), error_var)
     move = np.where(present, first.estimate - first.local, 0.0)
     excess = move**2
     for _ in range(splits):
         nudge = _nudges(moments, error_var, rng)
-        refit = fit(replace(summaries, moments=replace(moments, means=moments.means + _NUDGE * nudge)))
+        refit = fit(
+            replace(summaries, moments=replace(summaries.moments, means=summaries.means + _NUDGE * nudge))
+        )
         excess += np.where(present, refit.estimate - refit.local - move, 0.0) * nudge * (2 / _NUDGE / splits)
-    return Check(summaries.labels, counts.max(1), error_var + excess, error_var, splits)
+    variance = np.where(present, first.se**2, 0.0)
+    measured, claimed = Errors(error_var + excess, error_var), Errors(variance, variance + move**2)
+    return Check(summaries.labels, counts.max(1), measured, claimed, splits)

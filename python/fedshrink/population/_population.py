@@ -1,55 +1,20 @@
 """The fitted population: what the server publishes."""
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import compress
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from fedshrink import formats
-from fedshrink._base import checks
-from fedshrink._base.arrays import Flags, Floats
+from fedshrink._base.arrays import Floats
 from fedshrink._base.text import Printed, Table, counted, listing
-from fedshrink.model import ESTIMATORS, Design, Model, TiedExactValues
+from fedshrink.model import Model
+from fedshrink.population._describing import columns_table, detail_tables
 from fedshrink.population._estimates import Estimates
 from fedshrink.population._traffic import Traffic
-from fedshrink.summaries import Moments, PoissonCounts
+from fedshrink.structure import Structure, term_name
+from fedshrink.summaries import PoissonCounts
 from fedshrink.tables import Summaries, as_summaries
-
-EstimatorName = Literal["auto", "reml"]
-
-_PRINTED_COLUMNS = 20
-
-
-def fit_model(
-    moments: Moments,
-    columns: Sequence[str],
-    estimator: EstimatorName,
-    clients: Callable[[], Sequence[object]],
-) -> Model:
-    """Fit `moments` by the named `estimator`. An error names the `columns` or `clients` at fault."""
-
-    def refuse(lacking: Flags, problem: str) -> None:
-        if lacking.any():
-            raise ValueError(problem.format(listing(compress(columns, lacking))))
-
-    method = ESTIMATORS[checks.choice("estimator", estimator, ESTIMATORS)]
-    refuse(moments.counts.max(0) == 0, "there are no values in column {}")
-    refuse(
-        (moments.dof.max(0) == 0) & moments.evidence.estimated,
-        "no group has two values in column {}, so the noise cannot be told from the spread between groups; "
-        "supply one record's variance as noise_var (--noise-var), or each mean's standard error as se (--se)",
-    )
-    try:
-        return method(moments, Design.plain(len(moments)))
-    except TiedExactValues:
-        exact = (moments.evidence.of_means(moments.counts, np.zeros_like) == 0) & (moments.counts > 0)
-        names = listing(compress(clients(), np.count_nonzero(exact, axis=1)))
-        raise ValueError(
-            f"groups {names} have equal values with a standard error of 0, so REML has no best fit; give "
-            f"them "
-            "a positive error, or use the default estimator"
-        ) from None
 
 
 class Population(Printed):
@@ -58,6 +23,7 @@ class Population(Printed):
     Attributes:
         columns: The names of the columns. Arrays have an entry for each.
         model: The fitted numbers, without labels. Their layout may change between releases.
+        structure: How covariates and parents are coded for `model`. The same holds of it.
         traffic: The bytes that clients sent, if it came from messages.
         rejected: The reason for each client whose message was set aside.
         round: How many coded rounds led to it.
@@ -69,24 +35,94 @@ class Population(Printed):
         self,
         columns: tuple[str, ...],
         model: Model,
+        structure: Structure,
         *,
         round: int = 0,
         traffic: Traffic | None = None,
         rejected: Mapping[str, str] | None = None,
     ) -> None:
-        self.columns, self.model, self.round = columns, model, round
+        self.columns, self.model, self.structure, self.round = columns, model, structure, round
         self.traffic, self.rejected = traffic, dict(rejected or {})
         self._original: formats.Document | None = None
 
     @property
     def mean(self) -> Floats:
-        """The centre of the clients' true means, in each column's unit."""
+        """The centre of the clients' true means in each column's unit, at the groups' mean covariates."""
         return np.asarray(self.model.center.coefficients[0])
 
     @property
     def between_var(self) -> Floats:
-        """The variance of the clients' true means, in squared units, without any far outliers."""
+        """The variance of the clients' true means about their centres, without any far outliers."""
         return self.model.prior.between_var
+
+    @property
+    def mean_se(self) -> Floats:
+        """The standard error of `mean`, which counts the doubt about the spread."""
+        prior = self.model.prior
+        growth = (prior.weights * prior.growth).sum(0) if self.model.doubts_spread else 1.0
+        return np.asarray(np.sqrt(self.model.center.covariance[0, 0] * growth))
+
+    def _regression(self) -> tuple[list[str], Floats, Floats]:
+        """The terms' names, and their coefficients and standard errors in the terms' own units."""
+        center, mix, structure = self.model.center, self.model.adjustment, self.structure
+        # The model sees covariates about their means, in units of their standard deviations.
+        undo = np.diag(np.append(1.0, 1 / structure.units))
+        undo[0, 1:] = -structure.origins / structure.units
+        values, variances = (
+            undo @ center.coefficients,
+            np.einsum("ab,bdc,ad->ac", undo, center.covariance, undo),
+        )
+        values[0] -= (mix.overall * mix.coefficients).sum(0)
+        variances[0] += np.einsum("ac,abc,bc->c", mix.overall, mix.covariance, mix.overall) - 2 * (
+            mix.overall * mix.intercept_cov
+        ).sum(0)
+        variances[0] += self.mean_se**2 - center.covariance[0, 0]
+        names = ["(intercept)", *map(term_name, [*structure.covariates.terms, *structure.adjust.terms])]
+        variances = np.vstack([variances, np.einsum("aac->ac", mix.covariance)])
+        return names, np.vstack([values, mix.coefficients]), np.sqrt(np.maximum(variances, 0.0))
+
+    @property
+    def coefficients(self) -> dict[str, Floats]:
+        """The intercept, and the effect on each column of one unit of each covariate and adjuster.
+
+        A category has an entry such as "kind=urban" for each level but its first, which is the reference.
+        """
+        names, values, _ = self._regression()
+        return dict(zip(names, values, strict=True))
+
+    @property
+    def coefficient_se(self) -> dict[str, Floats]:
+        """The standard errors of `coefficients`."""
+        names, _, errors = self._regression()
+        return dict(zip(names, errors, strict=True))
+
+    @property
+    def parent_var(self) -> Floats:
+        """The variance of the parents' effects, in squared units. It is 0 without parents."""
+        return self.model.center.parent_var
+
+    @property
+    def parent_effects(self) -> dict[str, Floats]:
+        """How far each parent's groups lie above what their covariates predict, in each column's unit."""
+        return dict(zip(self.structure.parents, self.model.center.effects, strict=False))
+
+    @property
+    def between_cov(self) -> Floats:
+        """The covariance matrix of the clients' true means. It is diagonal if columns are treated apart."""
+        joint, std = self.model.joint, np.sqrt(self.between_var)
+        return np.asarray(
+            (np.eye(len(std)) if joint is None else joint.between_correlation()) * np.outer(std, std)
+        )
+
+    @property
+    def noise_cov(self) -> Floats | None:
+        """As `between_cov`, for a client's only record. It is None if clients gave standard errors."""
+        if (noise_var := self.noise_var) is None:
+            return None
+        joint, std = self.model.joint, np.sqrt(noise_var)
+        return np.asarray(
+            (np.eye(len(std)) if joint is None else joint.noise_correlation()) * np.outer(std, std)
+        )
 
     @property
     def noise_var(self) -> Floats | None:
@@ -121,12 +157,14 @@ class Population(Printed):
 
         `records` is a table, an array with a column for each of `columns`, or `Summaries`.
         A client with no records gets the population's estimate. The `roles`, such as `trials`
-        or `se`, name further columns as in `fit`.
+        or `se`, name further columns as in `fit`. Covariates, case mix, the parent, weights and trials are
+        read from the columns that the fit used. A client may give their values instead, as in
+        `covariates={"poverty": 0.3}, parent="North"`. The parent may be a new one.
 
         Raises:
             ValueError: If a column is lacking, or a value is infinite.
         """
-        summaries = as_summaries(records, by, self.columns, **roles)
+        summaries = as_summaries(records, by, self.columns, self.structure.roles, **roles)
         rates = self.model.noise.source == PoissonCounts.name
         evidence = summaries.moments.evidence
         if summaries.counts.any() and evidence.follows_counts and evidence.counts_events != rates:
@@ -140,7 +178,7 @@ class Population(Printed):
     def to_json(self) -> str:
         """The population as JSON text that any later release reads. It names no client."""
         return formats.write_population(
-            formats.StoredPopulation(self.columns, self.model, self.round, self._original)
+            formats.StoredPopulation(self.columns, self.model, self.structure, self.round, self._original)
         )
 
     @classmethod
@@ -151,32 +189,16 @@ class Population(Printed):
             ValueError: If the text is not a population, is damaged, or is from a later release.
         """
         stored = formats.read_population(text)
-        population = cls(stored.columns, stored.model, round=stored.round)
+        population = cls(stored.columns, stored.model, stored.structure, round=stored.round)
         population._original = stored.original
         return population
 
     def _table(self) -> Table:
-        noise_var = np.full(len(self.columns), np.nan) if self.noise_var is None else self.noise_var
-        numbers = np.column_stack([self.mean, np.sqrt(self.between_var), np.sqrt(noise_var)])
-        rows = [
-            [name, *row] for name, row in zip(self.columns, numbers[:_PRINTED_COLUMNS].tolist(), strict=False)
-        ]
-        notes = (
-            [f"... and {counted(len(self.columns) - len(rows), 'more column')}."]
-            if len(rows) < len(self.columns)
-            else []
-        )
-        notes += self.notes
+        notes = list(self.notes)
         for reason in dict.fromkeys(self.rejected.values()):
-            notes.append(
-                "Set aside "
-                f"{listing(client for client, why in self.rejected.items() if why == reason)}: {reason}."
-            )
-        if self.traffic is not None:
-            notes += str(self.traffic).splitlines()
-        return Table(
-            f"A population of {counted(self.clients, 'client')}",
-            ["column", "mean", "between std", "noise std"],
-            rows,
-            notes,
-        )
+            clients = listing(client for client, why in self.rejected.items() if why == reason)
+            notes.append(f"Set aside {clients}: {reason}.")
+        return columns_table(self, notes + ([] if self.traffic is None else str(self.traffic).splitlines()))
+
+    def _tables(self) -> list[Table]:
+        return [self._table(), *detail_tables(self)]

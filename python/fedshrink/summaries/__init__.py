@@ -16,12 +16,15 @@ from fedshrink.summaries._pooling import (
     pool_trials,
     pool_with_spread,
 )
-from fedshrink.summaries._records import LARGEST, SMALLEST, Records
+from fedshrink.summaries._records import LARGEST, SMALLEST, Records, WeightedRecords
 from fedshrink.summaries._support import Support, Supports
+from fedshrink.summaries._traits import NO_ROLES, CaseMix, Roles, Term, Trait, Traits, as_category
 
 __all__ = [
     "LARGEST",
+    "NO_ROLES",
     "SMALLEST",
+    "CaseMix",
     "Counts",
     "Deviations",
     "Evidence",
@@ -30,9 +33,15 @@ __all__ = [
     "PoissonCounts",
     "RecordVariance",
     "Records",
+    "Roles",
     "SampleVariances",
     "Support",
     "Supports",
+    "Term",
+    "Trait",
+    "Traits",
+    "WeightedRecords",
+    "as_category",
     "concatenate",
     "pool_by_counts",
     "pool_by_precision",

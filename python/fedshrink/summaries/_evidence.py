@@ -21,6 +21,8 @@ class Evidence(ABC):
     name: ClassVar[str]
     #: Whether the fit must estimate the noise.
     estimated: ClassVar[bool] = False
+    #: Whether the noise comes from the fit at all, and so shares its errors.
+    fitted: ClassVar[bool] = False
     #: Whether two means of a column with the same count have the same variance.
     follows_counts: ClassVar[bool] = True
     #: Whether a mean is a Poisson count over an exposure, which stands as its count of records.
@@ -52,7 +54,7 @@ class Evidence(ABC):
 class SampleVariances(Evidence):
     """The noise is estimated from the spread of each client's records."""
 
-    name, estimated = "records", True
+    name, estimated, fitted = "records", True, True
 
     def of_means(self, counts: Counts, fitted: Fitted) -> Floats:
         return fitted(counts)
@@ -62,7 +64,7 @@ class SampleVariances(Evidence):
 class PoissonCounts(Evidence):
     """Each mean is a rate of events, and one unit of exposure has a variance equal to the rate."""
 
-    name, counts_events = "exposure", True
+    name, counts_events, fitted = "exposure", True, True
 
     def of_means(self, counts: Counts, fitted: Fitted) -> Floats:
         return fitted(counts)

@@ -11,6 +11,7 @@ import numpy as np
 from fedshrink._base.arrays import Flags, Floats, Integers, zeros_view
 from fedshrink.summaries._evidence import Counts, Evidence
 from fedshrink.summaries._support import Support, Supports
+from fedshrink.summaries._traits import Traits
 
 # Working arrays of this many cells stay in the processor's cache.
 _BLOCK_CELLS = 2**17
@@ -74,6 +75,7 @@ class Moments:
     spread_channel_var: Floats
     evidence: Evidence
     deviations: Deviations
+    traits: Traits
 
     @classmethod
     def without_records(cls, counts: Counts, means: Floats, evidence: Evidence) -> Self:
@@ -90,6 +92,7 @@ class Moments:
             zeros,
             evidence,
             Deviations.none(counts.shape[1]),
+            Traits.none(*counts.shape),
         )
 
     def __len__(self) -> int:
@@ -101,17 +104,37 @@ class Moments:
         return int(self.counts.shape[1])
 
     @cached_property
+    def column_support(self) -> Supports:
+        """The range of each column. One of which no client has said anything may be any."""
+        widest = np.max(self.support, axis=0, where=self.counts > 0, initial=Support.UNKNOWN)
+        return np.where(widest == Support.UNKNOWN, Support.REAL, widest).astype(np.int8)
+
+    @cached_property
     def coded(self) -> bool:
         """Whether any of the means went through a channel."""
         return bool(self.channel_var.any())
 
-    def _select(self, rows: slice | Flags, columns: slice, deviations: Deviations) -> Self:
+    def _select(self, rows: slice | Flags, columns: slice) -> Self:
         arrays = {name: getattr(self, name)[rows, columns] for name in _PER_CELL}
-        return replace(self, evidence=self.evidence.select(rows, columns), deviations=deviations, **arrays)
+        shape = arrays["counts"].shape
+        return type(self)(
+            evidence=self.evidence.select(rows, columns),
+            deviations=Deviations.none(shape[1]),
+            traits=Traits.none(*shape),
+            **arrays,
+        )
 
     def take(self, clients: Flags) -> Self:
         """The moments of some clients."""
-        return self._select(clients, slice(None), self.deviations.take(clients))
+        return replace(
+            self._select(clients, slice(None)),
+            deviations=self.deviations.take(clients),
+            traits=self.traits.take(clients),
+        )
+
+    def column(self, place: int) -> Self:
+        """A view of one column, without deviations or traits."""
+        return self._select(slice(None), slice(place, place + 1))
 
     def rearranged(self, places: Integers) -> Self:
         """The columns at these places, and an empty column for each -1."""
@@ -120,18 +143,22 @@ class Moments:
         arrays["means"][:, ~kept] = np.nan
         deviations = Deviations(old.rows[:, places] * kept, old.owners, old.missing[:, places] | ~kept)
         return replace(
-            self, evidence=self.evidence.select(slice(None), places), deviations=deviations, **arrays
+            self,
+            evidence=self.evidence.select(slice(None), places),
+            deviations=deviations,
+            traits=self.traits.rearranged(places),
+            **arrays,
         )
 
     def row_blocks(self) -> Iterator[tuple[slice, Self]]:
-        """Views of a few clients at a time, without deviations."""
+        """Views of a few clients at a time, without deviations or traits."""
         for span in _spans(len(self), self.width):
-            yield span, self._select(span, slice(None), Deviations.none(self.width))
+            yield span, self._select(span, slice(None))
 
     def column_blocks(self) -> Iterator[tuple[slice, Self]]:
-        """Views of a few columns at a time, without deviations."""
+        """Views of a few columns at a time, without deviations or traits."""
         for span in _spans(self.width, len(self)):
-            yield span, self._select(slice(None), span, Deviations.none(len(range(self.width)[span])))
+            yield span, self._select(slice(None), span)
 
 
 def _spans(length: int, breadth: int) -> Iterator[slice]:
@@ -149,7 +176,7 @@ def concatenate(parts: Iterable[Moments], most: int) -> Moments:
     arrays: dict[str, Any] = {
         name: np.zeros((most, first.width), getattr(first, name).dtype, order="F") for name in _PER_CELL
     }
-    evidence, deviations, size = [], [], 0
+    evidence, deviations, traits, size = [], [], [], 0
     for part in chain([first], rest):
         if not first.evidence.matches(part.evidence):
             raise ValueError(
@@ -159,10 +186,12 @@ def concatenate(parts: Iterable[Moments], most: int) -> Moments:
             arrays[name] = array = array.astype(np.result_type(array, getattr(part, name)), copy=False)
             array[size : size + len(part)] = getattr(part, name)
         evidence.append(part.evidence)
+        traits.append(part.traits)
         deviations.append((part.deviations.rows, part.deviations.owners + size, part.deviations.missing))
         size += len(part)
     return Moments(
         evidence=first.evidence.stacked(evidence),
+        traits=Traits.stacked(traits),
         deviations=Deviations(*map(np.concatenate, zip(*deviations, strict=True))),
         **{name: array[:size] for name, array in arrays.items()},
     )

@@ -13,6 +13,8 @@ Supports = NDArray[np.int8]
 class Support(IntEnum):
     """Each range holds those before it, so the largest among clients is the population's."""
 
+    #: A client has not said.
+    UNKNOWN = -1
     #: Every record is 0 or 1.
     BINARY = 0
     #: No record is negative.

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from fedshrink._base.text import listing
-from fedshrink.summaries import concatenate
+from fedshrink.summaries import NO_ROLES, Roles, concatenate
 from fedshrink.tables._labels import Labels, Names, column_names, text_column
+from fedshrink.tables._matching import by_name
+from fedshrink.tables._reading import named_columns
 from fedshrink.tables._sources import open_table
 from fedshrink.tables._summaries import Summaries, summarize
 
@@ -29,29 +31,50 @@ def _with_columns(summaries: Summaries, columns: tuple[str, ...], *, complete: b
     return Summaries(labels, summaries.moments.rearranged(places))
 
 
-def as_summaries(data: Any, by: Any = None, columns: Names = None, **roles: Any) -> Summaries:
-    """Summaries as they are, or those of a table by `summarize`, with the expected `columns`."""
+def _under_expected_names(roles: dict[str, Any], expected: Roles) -> dict[str, Any]:
+    """A client may give a trait's value, or a mapping in any order, in place of a column's name."""
+    completed: dict[str, Any] = expected.used() | roles
+    for role, names in replace(expected, trials=()).used().items():
+        if (
+            role in roles
+            and roles[role] is not None
+            and (isinstance(roles[role], Mapping) or named_columns(roles[role]) != names)
+        ):
+            given = by_name(role, roles[role], names) if isinstance(roles[role], Mapping) else roles[role]
+            single = len(names) == 1 and not isinstance(roles[role], Mapping)
+            completed[role] = dict(zip(names, [given] if single else given, strict=True))
+    return completed
+
+
+def as_summaries(
+    data: Any, by: Any = None, columns: Names = None, expected: Roles = NO_ROLES, **roles: Any
+) -> Summaries:
+    """Summaries as they are, or those of a table by `summarize`, with the expected `columns`.
+
+    The table's columns take the `expected` roles, unless `roles` says otherwise.
+    """
     if not isinstance(data, Summaries):
+        roles = _under_expected_names(roles, expected)
         return summarize([] if data is None else data, by, columns, **roles)
     if roles:
         raise TypeError(f"Summaries already say what {next(iter(roles))} would")
     return data if columns is None else _with_columns(data, column_names(columns), complete=True)
 
 
-def _own_summary(data: Any, columns: tuple[str, ...]) -> Summaries:
+def _own_summary(data: Any, columns: tuple[str, ...], expected: Roles) -> Summaries:
     """A client's summary of those `columns` that it has, or of all its columns if none are expected."""
     if isinstance(data, Summaries):
         return data
     if not columns or data is None:
-        return as_summaries(data, columns=columns or None)
+        return as_summaries(data, columns=columns or None, expected=expected)
     source = open_table(data, columns)
-    return summarize(data, None, list(filter(source.has, columns)) or columns)
+    return summarize(data, None, list(filter(source.has, columns)) or columns, **expected.used())
 
 
-def gather(clients: Any, columns: Names = None) -> Summaries:
+def gather(clients: Any, columns: Names = None, roles: Roles = NO_ROLES) -> Summaries:
     """Many clients' summaries: as they are, or from a mapping or list of each one's records or summary.
 
-    Without `columns`, they have every column that any of them has.
+    Without `columns`, they have every column that any of them has. Tables' columns take these `roles`.
     """
     if isinstance(clients, Summaries):
         return as_summaries(clients, columns=columns)
@@ -64,7 +87,7 @@ def gather(clients: Any, columns: Names = None) -> Summaries:
         # An array has no names of its own, so it takes those of the first client.
         unnamed = parts and isinstance(data, np.ndarray | list | None) and columns is None
         parts.append(
-            part := _own_summary(data, parts[0].labels.columns if unnamed else column_names(columns))
+            part := _own_summary(data, parts[0].labels.columns if unnamed else column_names(columns), roles)
         )
         if client is not None and len(part) == 1:
             names.append(str(client))

@@ -56,7 +56,7 @@ class Labels:
     @cached_property
     def clients(self) -> list[str]:
         """Each group's id as text, which is its name in a round. Several keys are joined by slashes."""
-        names = list(map(str if len(self.keys) == 1 else _joined, self.ids()))
+        names = list(map(str if len(self.keys) == 1 else joined_id, self.ids()))
         if len(set(names)) < len(names):
             ((name, _),) = Counter(names).most_common(1)
             raise ValueError(f"two clients are both named {name!r}; ids must differ as text")
@@ -74,7 +74,8 @@ class Labels:
         return make_frame(columns, self.library)
 
 
-def _joined(parts: tuple[Any, ...]) -> str:
+def joined_id(parts: tuple[Any, ...]) -> str:
+    """Several ids as one name, which no other ids give."""
     return "/".join(str(part).replace("\\", "\\\\").replace("/", "\\/") for part in parts)
 
 

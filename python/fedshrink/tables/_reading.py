@@ -98,12 +98,14 @@ def _refuse_extremes(rows: Rows) -> None:
 
 def named_columns(given: Any) -> list[str]:
     """The columns that an argument names, or none if it holds the numbers itself."""
+    if is_pandas(given, "Series"):
+        given = given.name
+    elif isinstance(given, Mapping):
+        given = list(given.values())
     listed = (
-        list(given.values())
-        if isinstance(given, Mapping)
-        else given
-        if isinstance(given, list | tuple)
-        else [given]
+        list(given)
+        if isinstance(given, list | tuple) or is_pandas(given, "Index")
+        else getattr(given, "columns", [given])
     )
     return [name for name in listed if isinstance(name, str)]
 

@@ -28,6 +28,7 @@ from fedshrink.tables._row_summaries import (
     with_trials,
 )
 from fedshrink.tables._sources import open_table
+from fedshrink.tables._traits import read_traits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,6 +161,33 @@ def _rows_of_means(means: Any, groups: Any, columns: Names, others: Sequence[Any
     return replace(rows, labels=replace(rows.labels, numbered=ids is None))
 
 
+def _moments(rows: Rows, given: dict[str, Any]) -> tuple[Labels, Moments]:
+    """The moments of rows that are records, or of rows whose noise is told by the `given` columns."""
+    evidence = noise_evidence(given.get("noise_var"), rows.labels.columns)
+
+    def cells(role: str) -> Floats:
+        return rows.beside(role, given[role])
+
+    match list(given):
+        case [] | ["noise_var"]:
+            return rows.labels, rows.records.moments(evidence)
+        case ["se" | "mean_var" as role]:
+            return with_errors(rows, role, cells(role))
+        case ["trials"]:
+            return with_trials(rows, cells("trials"))
+        case ["exposure"]:
+            return with_exposure(rows, cells("exposure"))
+        case ["counts", "std"]:
+            return with_spread(rows, cells("counts"), "std", cells("std"))
+        case ["counts", "noise_var"]:
+            return with_counts(rows, cells("counts"), evidence)
+    raise ValueError(
+        f"{' with '.join(given)} does not tell the noise in one way; for rows that are means, give se, or "
+        "mean_var, or counts with std, or counts with noise_var; for counts of events, give trials or "
+        "exposure"
+    )
+
+
 def summarize(
     table: Any,
     by: Any = None,
@@ -172,50 +200,47 @@ def summarize(
     std: Any = None,
     trials: Any = None,
     exposure: Any = None,
+    covariates: Any = None,
+    adjust: Any = None,
+    parent: Any = None,
+    weights: Any = None,
 ) -> Summaries:
     """Summarise each group's records, or one client's if there is no `by`.
 
-    `table`, `by`, `values`, `noise_var`, `se`, `mean_var`, `counts`, `std`, `trials` and `exposure`
-    are as in `fit`, and so are the errors.
+    `table`, `by`, `values`, `noise_var`, `se`, `mean_var`, `counts`, `std`, `trials`, `exposure`,
+    `covariates`, `adjust`, `parent` and `weights` are as in `fit`, and so are the errors.
 
     >>> summarize({"school": ["a", "a", "b"], "score": [1.0, 3.0, 7.0]}, by="school").means
     array([[2.],
            [7.]])
     """
-    roles = {
+    telling = {
         "se": se,
         "mean_var": mean_var,
         "counts": counts,
         "std": std,
         "trials": trials,
         "exposure": exposure,
-        "noise_var": noise_var,
     }
-    given = {role: each for role, each in roles.items() if each is not None}
-    rows = read_rows(
-        table,
-        by,
-        values,
-        (name for role in given.keys() - {"noise_var"} for name in named_columns(given[role])),
+    describing = {"covariates": covariates, "adjust": adjust, "parent": parent, "weights": weights}
+    told = {role: each for role, each in telling.items() if each is not None}
+    if told and (adjust is not None or weights is not None):
+        raise ValueError(
+            f"adjust and weights need a row for each record, so they do not go with {next(iter(told))}"
+        )
+    # A mapping of traits is keyed by their names, and one of errors by the values' names.
+    naming = [
+        *told.values(),
+        *(list(each) if isinstance(each, Mapping) else each for each in describing.values()),
+    ]
+    reserved = [name for each in naming for name in named_columns(each)]
+    rows = read_rows(table, by, values, reserved)
+    records, traits = read_traits(rows, **describing)
+    labels, moments = _moments(
+        replace(rows, records=records), told | ({} if noise_var is None else {"noise_var": noise_var})
     )
-    evidence = noise_evidence(noise_var, rows.labels.columns)
-    match list(given):
-        case [] | ["noise_var"]:
-            return Summaries(rows.labels, rows.records.moments(evidence))
-        case ["se" | "mean_var" as role]:
-            return Summaries(*with_errors(rows, role, rows.beside(role, given[role])))
-        case ["trials"]:
-            return Summaries(*with_trials(rows, rows.beside("trials", trials)))
-        case ["exposure"]:
-            return Summaries(*with_exposure(rows, rows.beside("exposure", exposure)))
-        case ["counts", "std"]:
-            return Summaries(
-                *with_spread(rows, rows.beside("counts", counts), "std", rows.beside("std", std))
-            )
-        case ["counts", "noise_var"]:
-            return Summaries(*with_counts(rows, rows.beside("counts", counts), evidence))
-    raise ValueError(
-        f"{' with '.join(given)} does not tell the noise in one way; for rows that are means, give se, or "
-        "mean_var, or counts with std, or counts with noise_var; for counts of events, give trials or "
-        "exposure"
-    )
+    if trials is not None:
+        traits = replace(
+            traits, roles=replace(traits.roles, trials=tuple(named_columns(trials)) or ("trials",))
+        )
+    return Summaries(labels, replace(moments, traits=traits))

@@ -40,21 +40,29 @@ def _answer(query: Any, records: Any, context: Context, keep: Keep, min_records:
         case "hello":
             summary = as_summaries(records)
             counts = np.minimum(np.ceil(summary.counts[0]), FEWEST_RECORDS).astype(int).tolist()
-            return {"client": _client_id(context), "columns": list(summary.labels.columns), "counts": counts}
+            return {
+                "client": _client_id(context),
+                "columns": list(summary.labels.columns),
+                "counts": counts,
+            } | summary.moments.traits.roles.used()
         case "pilot":
             summary = as_summaries(records, columns=query["columns"])
             _refuse_few(summary, max(min_records, FEWEST_RECORDS))
             return {"summary": pilot_message(summary, _client_id(context))}
         case "encode":
             plan = Plan.from_json(query["plan"])
-            _refuse_few(summary := as_summaries(records, columns=plan.columns), min_records)
+            _refuse_few(
+                summary := as_summaries(records, columns=plan.columns, expected=plan.roles), min_records
+            )
             return {"message": plan.encode(summary, _client_id(context))}
         case "publish":
             population = Population.from_json(query["population"])
             keep(
                 context,
                 population.personalize(
-                    as_summaries(records, columns=population.columns).named(_client_id(context))
+                    as_summaries(
+                        records, columns=population.columns, expected=population.structure.roles
+                    ).named(_client_id(context))
                 ),
             )
             return {"kept": True}
@@ -62,7 +70,9 @@ def _answer(query: Any, records: Any, context: Context, keep: Keep, min_records:
 
 
 def client_app(load: Load, keep: Keep = _write_locally, *, min_records: int = 1) -> ClientApp:
-    """A ClientApp whose records are `load(context)`: a table, or an array with a row for each record.
+    """A ClientApp whose records are `load(context)`: a table, an array, or its `Summaries`.
+
+    For trials, covariates and the like, `load` returns `summarize(table, covariates=...)`.
 
     The node's config may set `client`, its id. Its estimates go to `keep(context, estimates)`, and by
     default to the file `estimates` of that config, or to estimates-ID.csv in the node's folder.

@@ -25,6 +25,7 @@ from fedshrink.federated._schedule import LEAST_BITS, MOST_BITS
 from fedshrink.federated.flower._client import RECORD
 from fedshrink.formats.v2 import decode_pilot
 from fedshrink.population import Population
+from fedshrink.summaries import NO_ROLES, Roles
 from fedshrink.tables import column_names
 
 Answer = TypeVar("Answer")
@@ -67,11 +68,13 @@ def _losses(absent: int, late: dict[str, str], failed: dict[str, str]) -> str:
 class _Hello(NamedTuple):
     client: str
     counts: dict[str, int]
+    roles: Roles
 
 
 def _read_hello(_: str, reply: Any) -> _Hello:
     counts = [checks.integer("count", count, 0, FEWEST_RECORDS) for count in reply["counts"]]
-    return _Hello(str(reply["client"]), dict(zip(column_names(reply["columns"]), counts, strict=True)))
+    roles = Roles(**{role: column_names(reply.get(role)) for role in vars(NO_ROLES)})
+    return _Hello(str(reply["client"]), dict(zip(column_names(reply["columns"]), counts, strict=True)), roles)
 
 
 class _Nodes:
@@ -131,18 +134,22 @@ class _Transport:
     def __init__(self, nodes: _Nodes, greeted: dict[int, _Hello]) -> None:
         self._nodes, self._ids = nodes, sorted(greeted, key=lambda node: greeted[node].client)
         hellos = [greeted[node] for node in self._ids]
-        ((columns, _),) = Counter(tuple(hello.counts) for hello in hellos).most_common(1)
+        (((columns, roles), _),) = Counter(
+            (tuple(hello.counts), hello.roles) for hello in hellos
+        ).most_common(1)
         counts = [
             [hello.counts[name] if hello.counts.keys() >= set(columns) else 0 for name in columns]
             for hello in hellos
         ]
-        self.roster = _round.Roster([hello.client for hello in hellos], columns, np.array(counts))
+        self.roster = _round.Roster([hello.client for hello in hellos], columns, np.array(counts), roles)
 
     def ask_pilot(self, asked: Flags) -> dict[str, bytes]:
         columns = self.roster.columns
 
         def read(client: str, reply: Any) -> bytes:
-            decode_pilot(message := message_bytes("summary", reply["summary"]), client, columns)
+            decode_pilot(
+                message := message_bytes("summary", reply["summary"]), client, columns, self.roster.roles
+            )
             return message
 
         return self._by_name(

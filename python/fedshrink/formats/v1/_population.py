@@ -7,7 +7,8 @@ import numpy as np
 from fedshrink._base.arrays import Floats
 from fedshrink.formats._document import Document
 from fedshrink.formats._interfaces import StoredPopulation
-from fedshrink.model import Center, Joint, Model, Noise, Outcome, Prior, Screen
+from fedshrink.model import Adjustment, Center, Joint, Model, Noise, Outcome, Prior, Screen
+from fedshrink.structure import Structure
 
 _MOST_JOINT_COLUMNS = 32
 
@@ -83,8 +84,9 @@ def read_population(stored: Document) -> StoredPopulation:
             variance("screen_spread_var", np.inf),
             variance("screen_noise_var", np.inf),
         ),
+        adjustment=Adjustment.none(len(columns)),
         clients=clients,
         typical_var=typical_var,
         joint=joint,
     )
-    return StoredPopulation(columns, model, stored.integer("round", 0, 2**62), stored)
+    return StoredPopulation(columns, model, Structure.none(), stored.integer("round", 0, 2**62), stored)

@@ -18,6 +18,7 @@ from fedshrink.formats._digest import digest
 from fedshrink.formats._document import Document
 from fedshrink.formats._interfaces import Wire
 from fedshrink.summaries import (
+    NO_ROLES,
     Deviations,
     Evidence,
     MeanVariances,
@@ -25,6 +26,7 @@ from fedshrink.summaries import (
     RecordVariance,
     SampleVariances,
     Support,
+    Traits,
 )
 
 # What a client sends of its noise: a random contrast of its records, their standard deviations,
@@ -161,8 +163,10 @@ class Wire1(Wire):
             raise ValueError(
                 f"this plan is {'only' if self.evidence == 'se' else 'not'} for means with standard errors"
             )
-        if moments.counts.dtype.kind != "i":
-            raise ValueError("this plan is of format 1, which takes no exposure or weights; make a new plan")
+        if moments.counts.dtype.kind != "i" or moments.traits.roles != NO_ROLES:
+            raise ValueError(
+                "this plan is of format 1, which takes no exposure, weights or covariates; make a new plan"
+            )
         silent = (moments.counts > 1) & (moments.dof == 0)
         if self.evidence in ("contrast", "std") and silent.any():
             raise ValueError("this plan needs evidence of the noise: give records, or means with sample_var")
@@ -227,6 +231,7 @@ class Wire1(Wire):
             support=np.full(counts.shape, Support.REAL, np.int8),
             spread_channel_var=(self.channel_std * self.noise_std) ** 2 * (dof > 0),
             deviations=Deviations(evidence[owners], owners, dof[owners] == 0),
+            traits=Traits.none(*counts.shape),
             evidence=self._told_noise(counts),
             channel_var=(self.channel_std * scale) ** 2,
         )

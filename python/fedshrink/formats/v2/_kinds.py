@@ -12,6 +12,7 @@ from fedshrink.summaries import (
     Moments,
     PoissonCounts,
     RecordVariance,
+    Roles,
     SampleVariances,
 )
 
@@ -19,7 +20,7 @@ from fedshrink.summaries import (
 _STEPS = 8
 
 
-def _log_codes(ratios: Floats) -> Integers:
+def _log_codes(ratios: Counts) -> Integers:
     """0 for a ratio of 0, and then the others by their distance from 1."""
     steps = np.rint(_STEPS * np.log2(np.where(ratios > 0, np.minimum(ratios, 1e300), 1.0))).astype(np.int64)
     return np.asarray((1 + 2 * np.abs(steps) - (steps < 0)) * (ratios > 0))
@@ -81,6 +82,27 @@ class _Known(Kind):
         return RecordVariance(noise_var)
 
 
+class _Fractional(Kind):
+    """Means whose counts are not whole numbers."""
+
+    def codes(self, moments: Moments, typical: Floats) -> Integers:
+        return _log_codes(moments.counts)
+
+    def _counts(self, codes: Integers, typical: Floats) -> Counts:
+        return np.clip(_log_ratios(codes), codes > 0, 2.0**53)
+
+    def takes(self, moments: Moments) -> bool:
+        return bool(moments.traits.roles.weights)
+
+
+class _Weighted(_Fractional):
+    name, words = "weighted records", "records with weights"
+
+
+class _WeightedKnown(_Fractional, _Known):
+    name, words = "weighted known", "records with weights"
+
+
 class _Exposure(Kind):
     name, words, sends_spread = "exposure", "counts of events with their exposure", False
 
@@ -117,13 +139,16 @@ class _Errors(Kind):
         )
 
 
-KINDS = {kind.name: kind for kind in (Kind(), _Known(), _Exposure(), _Errors())}
+KINDS = {
+    kind.name: kind for kind in (Kind(), _Known(), _Exposure(), _Errors(), _Weighted(), _WeightedKnown())
+}
+
+
+def kind_for(source: str, roles: Roles) -> Kind:
+    """The kind of round in which the noise is told by the evidence of this name."""
+    return KINDS[f"weighted {source}" if roles.weights else source]
 
 
 def kind_of(moments: Moments) -> Kind:
     """The kind of round that these clients call for."""
-    return next(
-        kind
-        for kind in KINDS.values()
-        if kind.takes(moments) and kind.sends_spread == moments.evidence.estimated
-    )
+    return kind_for(moments.evidence.name, moments.traits.roles)

@@ -9,7 +9,8 @@ from fedshrink.channel import Envelope, Parcel
 from fedshrink.formats._contrasts import contrasts, has_contrast
 from fedshrink.formats._digest import digest
 from fedshrink.formats.v2._kinds import KINDS, kind_of
-from fedshrink.summaries import Counts, Deviations, Moments
+from fedshrink.formats.v2._traits import decode_traits, encode_traits, role_texts
+from fedshrink.summaries import Counts, Deviations, Moments, Roles
 
 # A mean is a whole number of steps. This says where the step comes from.
 _FROM_SPREAD, _ROUNDED, _EXACT = range(3)
@@ -20,8 +21,8 @@ _STEPS = 4
 _CONTRAST_RECORDS = 5
 
 
-def _key(columns: Sequence[str]) -> int:
-    return digest([*columns, "pilot"], [], [])
+def _key(columns: Sequence[str], roles: Roles) -> int:
+    return digest([*columns, *role_texts(roles), "pilot"], [], [])
 
 
 def _exponents(levels: Integers, modes: Integers, counts: Counts) -> Integers:
@@ -39,8 +40,11 @@ def _exact_exponents(means: Floats) -> Integers:
 def encode_pilot(moments: Moments, clients: Sequence[str], columns: Sequence[str]) -> list[bytes]:
     """Each client's message."""
     kind, ones = kind_of(moments), np.ones(moments.width)
-    kind = KINDS["records"] if kind.name == "known" else kind
-    codes, streams = kind.codes(moments, ones), Envelope(key := _key(columns)).streams(clients)
+    kind = KINDS[kind.name.replace("known", "records")]
+    codes, streams = (
+        kind.codes(moments, ones),
+        Envelope(key := _key(columns, moments.traits.roles)).streams(clients),
+    )
     counts, means = kind.sizes(codes, ones, ones).counts, np.nan_to_num(moments.means)
     # No step may be so fine that a mean's number of steps overflows.
     finest = 1e-15 * np.abs(means) * np.sqrt(counts)
@@ -78,29 +82,30 @@ def encode_pilot(moments: Moments, clients: Sequence[str], columns: Sequence[str
         streams,
         np.ascontiguousarray(codes, np.uint64),
         [np.ascontiguousarray(each, np.int64) for each in fields],
-        [],
+        encode_traits(moments),
         [b""] * len(moments),
     )
 
 
-def decode_pilot(message: bytes, client: str, columns: Sequence[str]) -> Moments:
+def decode_pilot(message: bytes, client: str, columns: Sequence[str], roles: Roles) -> Moments:
     """One client's moments.
 
     Raises:
         ValueError: If the message is damaged, or is of other columns or another client.
     """
-    key, width = _key(columns), len(columns)
+    key, width = _key(columns, roles), len(columns)
     codes, fields = (
         np.empty((1, width), np.uint64),
         [np.empty((1, size), np.int64) for size in (3, *[width] * 5)],
     )
-    _, _, damaged = Parcel(key, True).open(Envelope(key).streams([client]), [message], codes, fields)
+    notes, _, damaged = Parcel(key, True).open(Envelope(key).streams([client]), [message], codes, fields)
     ((kind_number, sends, no_spread),), modes, rises, steps, contrast, support = fields
     levels = np.cumsum(np.clip(rises, -(10**4), 10**4), axis=1)
     sound = 0 <= kind_number < len(KINDS) and all(
         ((each >= 0) & (each <= 2)).all() for each in (modes, support)
     )
-    if damaged or not sound:
+    traits, unreadable = decode_traits(notes, roles, width)
+    if damaged or unreadable or not sound:
         raise ValueError(
             f"the pilot's message of {client!r} cannot be read: "
             f"{damaged[0][1] if damaged else 'it is damaged'}"
@@ -125,4 +130,5 @@ def decode_pilot(message: bytes, client: str, columns: Sequence[str]) -> Moments
         np.zeros((1, width)),
         evidence,
         Deviations(rows * has, np.zeros(1, np.int64), ~has) if sends else Deviations.none(width),
+        traits,
     )

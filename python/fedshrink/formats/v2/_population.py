@@ -8,8 +8,8 @@ from fedshrink._base.arrays import Floats
 from fedshrink.formats._document import Document
 from fedshrink.formats._interfaces import StoredPopulation
 from fedshrink.formats.v2._joint import joint_fields, read_joint
-from fedshrink.formats.v2._kinds import KINDS
-from fedshrink.model import Center, Model, Noise, Outcome, Prior, Screen
+from fedshrink.formats.v2._structure import read_structure, structure_fields
+from fedshrink.model import Model, Noise, Outcome, Prior, Screen
 
 _MOST_VARIANCE, _MOST_VALUE = 1e295, 1e147
 
@@ -17,36 +17,38 @@ _MOST_VARIANCE, _MOST_VALUE = 1e295, 1e147
 def population_fields(population: StoredPopulation) -> dict[str, Any]:
     """What the document stores."""
     model = population.model
-    center, prior, noise, outcome = model.center, model.prior, model.noise, model.outcome
-    return {
-        "columns": population.columns,
-        "estimator": model.estimator,
-        "round": population.round,
-        "clients": model.clients,
-        "typical_var": model.typical_var,
-        "coefficients": center.coefficients,
-        "coefficient_cov": center.covariance,
-        "between_var": prior.between_var,
-        "tail_share": prior.tail_share,
-        "spread_values": prior.values,
-        "spread_weights": prior.weights,
-        "spread_growth": prior.growth,
-        "noise_source": noise.source,
-        "noise_var": noise.variance if noise.known else None,
-        "noise_exponent": noise.exponent,
-        "noise_counts": np.array([noise.fewest, noise.most]),
-        "noise_dof": noise.dof,
-        "noise_trust": noise.trust,
-        "noise_hidden_var": noise.hidden_var,
-        "support": outcome.support,
-        "variance_power": outcome.power,
-        "level": outcome.level,
-        "mean_variance": outcome.mean_variance,
-        "least_level": outcome.least,
-        "screen_center": model.screen.center,
-        "screen_spread_var": model.screen.spread_var,
-        "screen_noise_var": model.screen.noise_var,
-    } | joint_fields(model.joint)
+    prior, noise, outcome = model.prior, model.noise, model.outcome
+    return (
+        {
+            "columns": population.columns,
+            "estimator": model.estimator,
+            "round": population.round,
+            "clients": model.clients,
+            "typical_var": model.typical_var,
+            "between_var": prior.between_var,
+            "tail_share": prior.tail_share,
+            "spread_values": prior.values,
+            "spread_weights": prior.weights,
+            "spread_growth": prior.growth,
+            "noise_source": noise.source,
+            "noise_var": noise.variance if noise.known else None,
+            "noise_exponent": noise.exponent,
+            "noise_counts": np.array([noise.fewest, noise.most]),
+            "noise_dof": noise.dof,
+            "noise_trust": noise.trust,
+            "noise_hidden_var": noise.hidden_var,
+            "support": outcome.support,
+            "variance_power": outcome.power,
+            "level": outcome.level,
+            "mean_variance": outcome.mean_variance,
+            "least_level": outcome.least,
+            "screen_center": model.screen.center,
+            "screen_spread_var": model.screen.spread_var,
+            "screen_noise_var": model.screen.noise_var,
+        }
+        | joint_fields(model.joint)
+        | structure_fields(population.structure, model.center, model.adjustment)
+    )
 
 
 def _read_prior(stored: Document, width: int) -> Prior:
@@ -74,7 +76,7 @@ def _read_prior(stored: Document, width: int) -> Prior:
 
 def _read_noise(stored: Document, each: tuple[int]) -> Noise:
     dof = stored.array("noise_dof", each, 0.5, null=np.inf)
-    source = stored.choice("noise_source", tuple(KINDS))
+    source = stored.choice("noise_source", ("records", "known", "se", "exposure"))
     if (stored.field("noise_var") is None) != (source == "se"):
         raise stored.damaged("noise_var must be null just if the noise was told by standard errors")
     fewest, most = stored.array("noise_counts", (2, *each), 1.0, 2.0**53)
@@ -100,12 +102,11 @@ def read_population(stored: Document) -> StoredPopulation:
     def variance(name: str, null: float | None = None) -> Floats:
         return stored.array(name, each, 0.0, _MOST_VARIANCE, null=null)
 
+    structure, center, adjustment = read_structure(stored, len(columns))
     model = Model(
-        estimator=stored.choice("estimator", ("auto", "reml")),
-        center=Center.constant(
-            stored.array("coefficients", (1, *each), -_MOST_VALUE, _MOST_VALUE)[0],
-            stored.array("coefficient_cov", (1, 1, *each), 0.0, _MOST_VARIANCE)[0, 0],
-        ),
+        estimator=stored.choice("estimator", ("auto", "reml", "coded reml")),
+        center=center,
+        adjustment=adjustment,
         prior=_read_prior(stored, len(columns)),
         noise=_read_noise(stored, each),
         outcome=Outcome(
@@ -124,4 +125,6 @@ def read_population(stored: Document) -> StoredPopulation:
         typical_var=variance("typical_var"),
         joint=read_joint(stored, len(columns)),
     )
-    return StoredPopulation(columns, model, stored.integer("round", 0, 2**62))
+    if structure.roles.weights and model.noise.source not in ("records", "known"):
+        raise stored.damaged("only records can have weights")
+    return StoredPopulation(columns, model, structure, stored.integer("round", 0, 2**62))

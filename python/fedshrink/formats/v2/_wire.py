@@ -18,7 +18,8 @@ from fedshrink.formats._digest import digest
 from fedshrink.formats._document import Document
 from fedshrink.formats._interfaces import Wire
 from fedshrink.formats.v2._kinds import KINDS, Kind, Sizes, kind_of
-from fedshrink.summaries import Counts, Deviations, Moments, Supports
+from fedshrink.formats.v2._traits import decode_traits, encode_traits, read_roles, role_texts
+from fedshrink.summaries import Counts, Deviations, Moments, Roles, Supports
 
 # The furthest that a value may lie from the plan's centre, in the channel's noise.
 _REACH = 2.0**42
@@ -36,7 +37,7 @@ class Schedule:
     """Which clients send what evidence of the noise. Each has a lot from 0 to 1, drawn from its stream.
 
     Attributes:
-        senders: Those with a lot under this send evidence, and the ranges of their records.
+        senders: Those with a lot under this send evidence.
         contrasts: Those with a lot under this send a contrast of every column, if they have one.
         window: The others send the standard deviations of this many columns.
     """
@@ -60,7 +61,8 @@ class Wire2(Wire):
         between_std: How far true means lie from it. With `noise_std` it sets each mean's unit.
         noise_std: The standard deviation of one record, or a typical standard error.
         typical_size: A typical exposure or standard error, near which those are cheapest to send.
-        support: The narrowest range that a column's records may have.
+        support: The narrowest range that a column's records may have, or -1 if there is no guess.
+        reporters: Clients with a lot over 1 less this say where their records' range is wider.
         channel_std: The channel's noise, in the unit of each number that is sent.
     """
 
@@ -73,16 +75,22 @@ class Wire2(Wire):
     noise_std: Floats
     typical_size: Floats
     support: Supports
+    reporters: float
     channel_std: float
     schedule: Schedule
     seed: int
     round: int
+    roles: Roles
 
     @cached_property
     def key(self) -> int:
-        shares = [self.channel_std, self.schedule.senders, self.schedule.contrasts]
+        shares = [self.channel_std, self.reporters, self.schedule.senders, self.schedule.contrasts]
         floats = [self.center, self.between_std, self.noise_std, self.typical_size, self.support, shares]
-        return digest([*self.columns, self.kind.name], floats, [self.schedule.window, self.seed, self.round])
+        return digest(
+            [*self.columns, self.kind.name, *role_texts(self.roles)],
+            floats,
+            [self.schedule.window, self.seed, self.round],
+        )
 
     def fields(self) -> dict[str, Any]:
         own = {
@@ -94,6 +102,7 @@ class Wire2(Wire):
                 "noise_std",
                 "typical_size",
                 "support",
+                "reporters",
                 "channel_std",
                 "round",
             )
@@ -101,6 +110,7 @@ class Wire2(Wire):
         return (
             own
             | vars(self.schedule)
+            | vars(self.roles)
             | {"kind": self.kind.name, "seed": str(self.seed), "key": f"{self.key:032x}"}
         )
 
@@ -116,7 +126,8 @@ class Wire2(Wire):
             between_std=stored.array("between_std", each, 1e-142, 1e142),
             noise_std=stored.array("noise_std", each, 0.0, 1e142),
             typical_size=stored.array("typical_size", each, 1e-145, 1e142),
-            support=stored.array("support", each, 0, 2).astype(np.int8),
+            support=stored.array("support", each, -1, 2).astype(np.int8),
+            reporters=float(stored.array("reporters", (), 0, 1)),
             channel_std=float(stored.array("channel_std", (), 1e-9, 1e3)),
             schedule=Schedule(
                 float(stored.array("senders", (), 0, 1)),
@@ -125,6 +136,7 @@ class Wire2(Wire):
             ),
             seed=stored.seed(),
             round=stored.integer("round", 1, 2**62),
+            roles=read_roles(stored),
         )
         stored.check_key(wire.key)
         return wire
@@ -142,10 +154,18 @@ class Wire2(Wire):
 
     def summary_numbers(self) -> int:
         width = len(self.columns)
-        products = self.schedule.contrasts > 0 and self.schedule.window == width
-        return 2 * width + self.kind.sends_spread * (width * (width + 1) // 2 if products else width)
+        # Whole cross-products of many columns would be no fair rival.
+        products = self.schedule.contrasts > 0 and width <= 32
+        terms = len(self.roles.adjust)
+        traits = len(self.roles.covariates) + bool(self.roles.parent) + width * terms * (terms + 5) // 2
+        return 2 * width + traits + self.kind.sends_spread * (width * (width + 1) // 2 if products else width)
 
     def _refuse_misfits(self, moments: Moments) -> None:
+        if moments.traits.roles != self.roles:
+            raise ValueError(
+                f"this plan is for summaries with {self.roles.used() or 'no covariates'}, not with "
+                f"{moments.traits.roles.used() or 'none'}"
+            )
         silent = self.kind.sends_spread and ((moments.counts > 1) & (moments.dof == 0)).any()
         if moments.counts.any() and (silent or not self.kind.takes(moments)):
             raise ValueError(f"this plan is for {self.kind.words}")
@@ -198,7 +218,9 @@ class Wire2(Wire):
         evidence = np.sqrt(moments.sample_var) - self.noise_std
         if contrast.any():
             evidence[contrast] = contrasts(moments.take(contrast), streams[contrast])
-        evidence = ratio(evidence, self.noise_std * (counts > 1) * self.kind.sends_spread)
+        evidence = ratio(
+            evidence, self.noise_std * (counts > 1) * (self.kind.sends_spread | contrast[:, None])
+        )
         if (far := np.maximum(np.abs(means), np.abs(evidence)) > _REACH * self.channel_std).any():
             client, column = np.argwhere(far)[0]
             raise ValueError(
@@ -212,28 +234,31 @@ class Wire2(Wire):
             payloads[rows] = np.array(
                 self._channel(vectors.shape[1]).encode_batch(vectors, streams[rows]), dtype=object
             )
-        wider = (
-            np.maximum(moments.support - self.support, 0)
-            * (Schedule.lots(streams) < self.schedule.senders)[:, None]
-        )
+        reports = (Schedule.lots(streams) >= 1 - self.reporters)[:, None] & (counts > 0)
+        wider = np.maximum(moments.support - self.support, 0) * reports
         fields = [
             np.ascontiguousarray(each, np.int64)
             for each in ((turn & ~contrast)[:, None], wider[:, self.support < 2])
         ]
         return Parcel(self.key, False).seal(
-            streams, np.ascontiguousarray(codes, np.uint64), fields, [], payloads.tolist()
+            streams, np.ascontiguousarray(codes, np.uint64), fields, encode_traits(moments), payloads.tolist()
         )
 
     def decode(self, messages: Sequence[bytes], clients: Sequence[str]) -> tuple[Moments, dict[int, str]]:
         streams, width, open_ended = Envelope(self.key).streams(clients), len(self.columns), self.support < 2
         raw_codes = np.empty((len(messages), width), np.uint64)
         no_contrast, wider = (np.empty((len(messages), size), np.int64) for size in (1, open_ended.sum()))
-        _, opened, refused = Parcel(self.key, False).open(streams, messages, raw_codes, [no_contrast, wider])
+        notes, opened, refused = Parcel(self.key, False).open(
+            streams, messages, raw_codes, [no_contrast, wider]
+        )
         damaged, payloads, codes = (
             dict(refused),
             np.array(opened, dtype=object),
             np.asfortranarray(raw_codes.view(np.int64)),
         )
+        traits, unreadable = decode_traits(notes, self.roles, width)
+        codes[unreadable] = 0
+        damaged = dict.fromkeys(unreadable, "its covariates cannot be read") | damaged
         (counts, _, told), scale = self._sizes(codes)
         contrast = self._contrast_turn(counts, streams) & (no_contrast[:, 0] == 0)
         means, evidence = np.zeros(codes.shape, order="F"), np.zeros(codes.shape, order="F")
@@ -255,7 +280,7 @@ class Wire2(Wire):
         evidence = (evidence + ~contrast[:, None]) * (dof > 0) * self.noise_std
         added = (self.channel_std * self.noise_std) ** 2 * (dof > 0)
         support = np.tile(self.support, (len(messages), 1))
-        support[:, open_ended] = np.minimum(support[:, open_ended] + np.clip(wider, 0, 2), 2)
+        support[:, open_ended] = np.minimum(support[:, open_ended] + np.clip(wider, 0, 3), 2)
         owners = np.flatnonzero(contrast)
         moments = Moments(
             counts,
@@ -267,5 +292,6 @@ class Wire2(Wire):
             spread_channel_var=added,
             evidence=told,
             deviations=Deviations(evidence[owners], owners, dof[owners] == 0),
+            traits=traits,
         )
         return moments, damaged
