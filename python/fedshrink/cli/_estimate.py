@@ -12,13 +12,23 @@ from fedshrink.cli._stored import load
 from fedshrink.cli._write import check_outputs, report
 from fedshrink.federated import Plan
 from fedshrink.population import Estimates
+from fedshrink.summaries import NO_ROLES, Roles
 from fedshrink.tables.files import Columns, Request, output_format, read_table
 
 
-def read_options(options: Namespace, values: Sequence[str] | None) -> dict[str, Any]:
-    """The table that the options name, and its columns, as arguments for `fit` or `summarize`."""
+def read_options(
+    options: Namespace, values: Sequence[str] | None, stored: Roles = NO_ROLES
+) -> dict[str, Any]:
+    """The table that the options name, and its columns, as arguments for `fit` or `summarize`.
+
+    The columns of `stored` roles, which a plan or population has, are read without an option.
+    """
     asked = {"by": Columns("ids", options.by), "values": Columns("numbers", values or ())}
-    asked |= {name: Columns(sort, getattr(options, name)) for name, (sort, _) in COLUMN_OPTIONS.items()}
+    known = stored.used()
+    asked |= {
+        name: Columns(sort, getattr(options, name) or known.get(name, ()))
+        for name, (sort, _) in COLUMN_OPTIONS.items()
+    }
     given = {name: columns for name, columns in asked.items() if columns.names}
     file = read_table(options.file, Request(given, options.decimal, options.encoding, options.sheet))
     report_notes(file.notes, options)
@@ -43,7 +53,7 @@ def deliver(estimates: Estimates, options: Namespace, *extras: object) -> None:
     _figures.save(options.plot, lambda plot: plot.estimates(estimates))
     if options.output is not None:
         estimates.write(options.output)
-    report("\n\n".join(map(str, [estimates._table(most=40), *extras])), options.output)
+    report("\n\n".join(map(str, [*estimates._tables(most=40), *extras])), options.output)
     if options.output is None and estimates.estimate.size > 40:
         report("\nWrite every row with -o OUT.csv.")
 
@@ -52,7 +62,9 @@ def estimate(options: Namespace) -> None:
     check_delivery(options, options.file)
     check_outputs([options.output, options.plot], [options.plan])
     plan = None if options.plan is None else load(Plan, options.plan)
-    shared = read_options(options, options.values or (plan.columns if plan else None))
+    shared = read_options(
+        options, options.values or (plan.columns if plan else None), plan.roles if plan else NO_ROLES
+    )
     shared["plan"] = plan
     shared |= {"bits": options.bits, "estimator": options.estimator, "noise_var": options.noise_var}
     estimates = fit(seed=options.seed, **shared)

@@ -15,6 +15,10 @@ COLUMN_OPTIONS: dict[str, tuple[Literal["ids", "numbers", "either"], str]] = {
     "std": ("numbers", "with --counts: the columns of the records' standard deviations"),
     "trials": ("numbers", "where values count events: the column of the numbers of trials"),
     "exposure": ("numbers", "where values count events: the column of the time at risk, or number expected"),
+    "covariates": ("either", "columns that describe a whole group, and help to predict its mean"),
+    "adjust": ("either", "columns that describe a record: estimate each group's mean at the overall mix"),
+    "parent": ("ids", "the column of larger units, such as districts, in which the groups are nested"),
+    "weights": ("numbers", "the column of survey weights"),
 }
 
 

@@ -18,13 +18,16 @@ from fedshrink.cli._stored import load
 from fedshrink.cli._write import check_outputs, report
 from fedshrink.federated import Pilot, Plan
 from fedshrink.population import Population
+from fedshrink.summaries import NO_ROLES, Roles
 from fedshrink.tables import Summaries, summarize
 
 _NOT_JSON = re.compile(r"(?i)\.([ct]sv|xlsx?|ods|parquet|feather|arrow|gz|bz2|xz|zst|zip|ya?ml)")
 
 
-def _summaries(options: Namespace, values: Sequence[str] | None, noise_var: Any = None) -> Summaries:
-    summaries = summarize(**read_options(options, values), noise_var=noise_var)
+def _summaries(
+    options: Namespace, values: Sequence[str] | None, stored: Roles = NO_ROLES, noise_var: Any = None
+) -> Summaries:
+    summaries = summarize(**read_options(options, values, stored), noise_var=noise_var)
     report_notes(summaries.labels.notes, options)
     return summaries
 
@@ -49,7 +52,7 @@ def plan(options: Namespace) -> None:
         )
     shared = {"bits": options.bits, "seed": options.seed, "clients": options.clients}
     if options.file is not None:
-        pilot = Pilot.of(_summaries(options, options.values, options.noise_var))
+        pilot = Pilot.of(_summaries(options, options.values, noise_var=options.noise_var))
         made = Plan.from_pilot(pilot, **shared)
         size = f"{pilot.total_bytes:,} bytes as rounded summaries"
         report(f"Pilot: {counted(len(pilot.clients), 'client')}, {size}.", options.output)
@@ -58,7 +61,11 @@ def plan(options: Namespace) -> None:
     elif options.center is None or options.values is None:
         raise ValueError("--scale needs --center and --values")
     else:
-        names = [name for typed in options.values for name in split_names(typed)]
+        names, *described = (
+            [name for typed in getattr(options, option) or () for name in split_names(typed)]
+            for option in ("values", *vars(NO_ROLES))
+        )
+        shared |= Roles(*map(tuple, described)).used()
         made = Plan.from_scale(
             names,
             options.center,
@@ -77,7 +84,7 @@ def encode(options: Namespace) -> None:
     if options.client == "":
         raise ValueError("--client is empty; give this client's id")
     made = load(Plan, options.plan)
-    summaries = _summaries(options, made.columns)
+    summaries = _summaries(options, made.columns, made.roles)
     if options.by is not None and options.client is not None:
         summaries = summaries.take(np.array(summaries.labels.clients, dtype=object) == options.client)
         if not len(summaries):
@@ -103,7 +110,7 @@ def combine(options: Namespace) -> None:
     _check_document(options.output, [options.plan, options.file, *files])
     _need_pilot_ids(options)
     made = load(Plan, options.plan)
-    pilot = None if options.file is None else _summaries(options, made.columns)
+    pilot = None if options.file is None else _summaries(options, made.columns, made.roles)
     messages = map(_inbox.read_message, files)
     population = made.combine(messages, pilot, estimator=options.estimator, min_clients=options.min_clients)
     write_bytes(options.output, population.to_json().encode())
@@ -113,5 +120,5 @@ def combine(options: Namespace) -> None:
 def personalize(options: Namespace) -> None:
     check_delivery(options, options.file, options.population)
     population = load(Population, options.population)
-    summaries = summarize(**read_options(options, population.columns))
+    summaries = summarize(**read_options(options, population.columns, population.structure.roles))
     deliver(population.personalize(summaries, options.by), options)
