@@ -60,16 +60,18 @@ class _State:
     centers: Floats
 
 
-def _next_share(tail: Tail, groups: Floats, share: Floats) -> Floats:
+def _next_share(tail: Tail, groups: Floats, share: Floats, most_fall: float) -> Floats:
     """A Newton step towards the share at which the tail's chances add up to its size, less the penalty."""
     chance = tail.chance
     total = chance.sum(0)
     slope = (total - np.einsum("gc,gc->c", chance, chance)) / (share * (1 - share) * groups)
     step = ((total - recipe.TAIL_GROUPS) / groups - share) / np.maximum(1 - slope, 0.05)
-    return np.asarray(np.clip(np.clip(share + step, share / 3, 3 * share), recipe.TAIL_GROUPS / groups, 0.9))
+    return np.asarray(
+        np.clip(np.clip(share + step, share / most_fall, 3 * share), recipe.TAIL_GROUPS / groups, 0.9)
+    )
 
 
-def _step(columns: _Columns, design: Design, state: _State, damping: float) -> tuple[_State, Flags]:
+def _step(columns: _Columns, design: Design, state: _State, step: int) -> tuple[_State, Flags]:
     """One step of Fisher scoring, and the columns that it moved by more than a trifle."""
     tail = columns.tail(state.centers, state.between_var, state.share)
     weights = columns.used / (state.between_var + columns.variance)
@@ -80,7 +82,9 @@ def _step(columns: _Columns, design: Design, state: _State, damping: float) -> t
     weights *= weights
     excess = tail.precision * (columns.values - centers) ** 2 - columns.variance + (fit_var + parent_var)
     target, se = np.maximum(column_mean(excess, weights), 0.0), np.sqrt(2 / weights.sum(0))
-    share = _next_share(tail, groups := columns.reach.sum(0), state.share)
+    # At first the spread is too large for the tail to show, so its share may fall only slowly.
+    share = _next_share(tail, groups := columns.reach.sum(0), state.share, 3 if step < 3 else 30)
+    damping = 1.0 if step < _FULL_STEPS else 0.5
     moved = (np.abs(target - state.between_var) > 0.02 * se) | (
         np.abs(share - state.share) > 0.02 * share + 0.05 / groups
     )
@@ -96,7 +100,7 @@ def _converge(columns: _Columns, design: Design, state: _State) -> _State:
     """Each column stops when it has settled, so that its fit does not depend on the others."""
     active, settled, places = np.arange(len(columns.unit)), [], []
     for step in range(_MOST_STEPS):
-        state, moved = _step(columns, design, state, 1.0 if step < _FULL_STEPS else 0.5)
+        state, moved = _step(columns, design, state, step)
         if step < 2:
             continue
         if not moved.any():

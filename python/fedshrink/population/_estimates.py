@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from fedshrink.population._population import Population
 
 _PRINTED_ROWS = 20
-_HEADER = ("column", "n", "local", "estimate", "se", "low", "high", "flagged")
 
 
 class Estimates(Printed):
@@ -138,45 +137,65 @@ class Estimates(Printed):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.estimate, dtype=dtype, copy=copy)
 
-    def _long(self, rows: int) -> dict[str, Any]:
+    def _long(self, rows: int, level: float = 0.95, details: bool = False) -> dict[str, Any]:
+        low, high = self._usual_interval if level == 0.95 else self.interval(level)
+        numbers = {
+            "n": self.n,
+            "local": self.local,
+            "estimate": self.estimate,
+            "se": self.se,
+            "low": low,
+            "high": high,
+            "flagged": self.flagged,
+        }
+        if details:
+            numbers |= {"center": self.center, "shrinkage": self.shrinkage, "prob_above": self.prob_above}
         group, column = np.divmod(np.arange(rows), len(self.columns))
         # An id column that shares its name with one of the result's is renamed, so that neither is lost.
         ids = {
-            f"group_{name}" if name in _HEADER else name: each
+            f"group_{name}" if name in ("column", *numbers) else name: each
             for name, each in self._labels.take(group).keys.items()
         }
-        numbers = {name: getattr(self, name).ravel()[:rows] for name in _HEADER[1:]}
+        numbers = {name: each.ravel()[:rows] for name, each in numbers.items()}
         return ids | {"column": np.array(self.columns, object).take(column)} | numbers
 
-    def table(self) -> Any:
+    def table(self, level: float = 0.95, *, details: bool = False) -> Any:
         """One row for each group and column: group, column, n, local, estimate, se, low, high, flagged.
 
-        With several `by` columns, each stands under its own name in place of group.
-        It is a dataframe of the caller's own kind, or an Arrow table if the caller gave none.
+        low and high end the interval at this `level`. With `details`, center, shrinkage and
+        prob_above follow. With several `by` columns, each stands under its own name in place of
+        group. It is a dataframe of the caller's own kind, or an Arrow table if the caller gave none.
         """
-        return self._labels.frame(self._long(self.estimate.size))
+        return self._labels.frame(self._long(self.estimate.size, level, details))
 
-    def write(self, path: str | Path) -> None:
-        """Save `table()` at `path`, whole or not at all, in the format that its name ends in.
+    def write(self, path: str | Path, level: float = 0.95, *, details: bool = False) -> None:
+        """Save `table` with this `level` and `details` at `path`, whole or not at all.
+
+        The format is the one that the name ends in.
 
         Raises:
             OSError: If the file cannot be written.
+            ValueError: If no table can be written in that format.
         """
-        write_table(self._long(self.estimate.size), path)
+        write_table(self._long(self.estimate.size, level, details), path)
 
-    def _tables(self, most: int = _PRINTED_ROWS) -> list[Table]:
+    def _tables(self, most: int = _PRINTED_ROWS, level: float = 0.95, details: bool = False) -> list[Table]:
         """The population stands above the groups."""
-        return [columns_table(self.population), *detail_tables(self.population), self._table(most)]
+        return [
+            columns_table(self.population),
+            *detail_tables(self.population),
+            self._table(most, level, details),
+        ]
 
-    def _table(self, most: int = _PRINTED_ROWS) -> Table:
+    def _table(self, most: int = _PRINTED_ROWS, level: float = 0.95, details: bool = False) -> Table:
         shown = min(self.estimate.size, most)
         rows: list[list[Cell]] = []
-        long = self._long(shown)
-        for *ids, n, local, estimate, se, low, high, flagged in zip(
-            *(part.tolist() for part in long.values()), strict=True
-        ):
+        long, ids = self._long(shown, level, details), len(self._labels.keys) + 1
+        for row in zip(*(part.tolist() for part in long.values()), strict=True):
+            n, local, estimate, se, low, high, flagged, *more = row[ids:]
             numbers = [rounded(value, se) for value in (local, estimate, se, low, high)]
-            rows.append([*map(str, ids), n, *numbers, "yes" if flagged else ""])
+            more = [rounded(value, se) for value in more[:1]] + [f"{share:.2f}" for share in more[1:]]
+            rows.append([*map(str, row[:ids]), n, *numbers, "yes" if flagged else "", *more])
         notes = (
             [f"... and {counted(self.estimate.size - shown, 'more row')}."]
             if shown < self.estimate.size
@@ -195,7 +214,7 @@ class Estimates(Printed):
         if self.traffic is not None:
             notes += ["", *str(self.traffic).splitlines()]
         title = (
-            f"Estimates with 95% intervals for {counted(len(self._labels), 'group')} and "
+            f"Estimates with {100 * level:g}% intervals for {counted(len(self._labels), 'group')} and "
             f"{counted(len(self.columns), 'column')}"
         )
         first = int(self.estimate.ndim == 1)
@@ -204,5 +223,5 @@ class Estimates(Printed):
             list(long)[first:],
             [row[first:] for row in rows],
             notes,
-            labels=len(self._labels.keys) + 1 - first,
+            labels=ids - first,
         )
