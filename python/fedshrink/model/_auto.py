@@ -1,6 +1,6 @@
 """The default estimator. It fits each column with a heavy tail, and then lets columns inform each other."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,107 +9,16 @@ from fedshrink.model import _recipe as recipe
 from fedshrink.model._adjustment import Adjustment
 from fedshrink.model._allowance import Allowance
 from fedshrink.model._center import Center, Design, Regression
-from fedshrink.model._columnwise import column_mean, column_quantile, join_columns, standardised, take_columns
+from fedshrink.model._columnwise import column_mean, column_quantile, join_columns, standardised
 from fedshrink.model._covariance import fit_joint
 from fedshrink.model._model import Model
 from fedshrink.model._noise import Noise, SpreadEvidence, given_noise
 from fedshrink.model._outcome import fit_outcome, half_event
-from fedshrink.model._prior import Prior, Tail, tail_reach
+from fedshrink.model._prior import Prior, tail_reach
 from fedshrink.model._reml import fit_reml
-from fedshrink.model._screen import Screen
+from fedshrink.model._scoring import Columns, State, converge
+from fedshrink.model._screen import Screen, screen_clients
 from fedshrink.summaries import Moments, Support
-
-_MOST_STEPS = 100
-# Steps are halved from here on, which ends any cycle.
-_FULL_STEPS = 10
-
-
-@dataclass(frozen=True)
-class _Columns:
-    """Means about `origin` in units of `unit`, and their variances as the server saw them."""
-
-    values: Floats
-    variance: Floats
-    used: Flags
-    origin: Floats
-    unit: Floats
-    allowance: Allowance
-    reach: Floats
-
-    def tail(self, centers: Floats, between_var: Floats, share: Floats) -> Tail:
-        """How far each group belongs to the tail."""
-        if self.allowance.outcome.bounded:
-            centers = (
-                self.allowance.outcome.plausible(self.origin + self.unit * centers) - self.origin
-            ) / self.unit
-        square = self.unit**2
-        squares = self.allowance.squares(
-            self.unit * (self.values - centers),
-            self.origin + self.unit * centers,
-            between_var * square,
-            self.variance * square,
-        )
-        return Tail.at(squares / (square * (between_var + self.variance)), share * self.reach)
-
-
-@dataclass(frozen=True)
-class _State:
-    between_var: Floats
-    parent_var: Floats
-    share: Floats
-    centers: Floats
-
-
-def _next_share(tail: Tail, groups: Floats, share: Floats, most_fall: float) -> Floats:
-    """A Newton step towards the share at which the tail's chances add up to its size, less the penalty."""
-    chance = tail.chance
-    total = chance.sum(0)
-    slope = (total - np.einsum("gc,gc->c", chance, chance)) / (share * (1 - share) * groups)
-    step = ((total - recipe.TAIL_GROUPS) / groups - share) / np.maximum(1 - slope, 0.05)
-    return np.asarray(
-        np.clip(np.clip(share + step, share / most_fall, 3 * share), recipe.TAIL_GROUPS / groups, 0.9)
-    )
-
-
-def _step(columns: _Columns, design: Design, state: _State, step: int) -> tuple[_State, Flags]:
-    """One step of Fisher scoring, and the columns that it moved by more than a trifle."""
-    tail = columns.tail(state.centers, state.between_var, state.share)
-    weights = columns.used / (state.between_var + columns.variance)
-    regression = Regression(design, columns.values, weights * tail.precision)
-    center, *_ = regression.solve(state.parent_var)
-    centers, fit_var, parent_var, _ = center.predict(design)
-    parent_target, parent_se = regression.next_parent_var(center)
-    weights *= weights
-    excess = tail.precision * (columns.values - centers) ** 2 - columns.variance + (fit_var + parent_var)
-    target, se = np.maximum(column_mean(excess, weights), 0.0), np.sqrt(2 / weights.sum(0))
-    # At first the spread is too large for the tail to show, so its share may fall only slowly.
-    share = _next_share(tail, groups := columns.reach.sum(0), state.share, 3 if step < 3 else 30)
-    damping = 1.0 if step < _FULL_STEPS else 0.5
-    moved = (np.abs(target - state.between_var) > 0.02 * se) | (
-        np.abs(share - state.share) > 0.02 * share + 0.05 / groups
-    )
-    moved |= np.abs(parent_target - state.parent_var) > 0.02 * parent_se
-    between_var = state.between_var + damping * (target - state.between_var)
-    share = state.share + damping * (share - state.share)
-    return _State(
-        between_var, state.parent_var + damping * (parent_target - state.parent_var), share, centers
-    ), moved
-
-
-def _converge(columns: _Columns, design: Design, state: _State) -> _State:
-    """Each column stops when it has settled, so that its fit does not depend on the others."""
-    active, settled, places = np.arange(len(columns.unit)), [], []
-    for step in range(_MOST_STEPS):
-        state, moved = _step(columns, design, state, step)
-        if step < 2:
-            continue
-        if not moved.any():
-            break
-        if not moved.all():
-            settled.append(take_columns(state, ~moved))
-            places.append(active[~moved])
-            columns, state, active = take_columns(columns, moved), take_columns(state, moved), active[moved]
-    return take_columns(join_columns([*settled, state]), np.argsort(np.concatenate([*places, active])))
 
 
 def _fit_noise(moments: Moments, used: Flags, unit: Floats) -> Noise:
@@ -140,11 +49,11 @@ def _coefficient_penalty(center: Center, design: Design) -> Floats:
     return penalty
 
 
-def _fit_apart(moments: Moments, used: Flags, design: Design) -> tuple[Model, Floats]:
-    """Each column's own fit, and how much each cell belongs to the normal body."""
+def _start(moments: Moments, used: Flags) -> tuple[Columns, Noise, State]:
+    """The columns in their own units, their noise, and a first guess that outliers have not set."""
     origin = column_quantile(moments.means, 0.5, used)
     values, unit = standardised(moments, used, origin)
-    noise, groups = _fit_noise(moments, used, unit), used.sum(0)
+    noise = _fit_noise(moments, used, unit)
     variance = (moments.evidence.of_means(moments.counts, noise.of_means) + moments.channel_var) / unit**2
     typical = column_quantile(variance, 0.5, used & (variance > 0))
     variance = np.maximum(variance, np.maximum(typical / recipe.MOST_WEIGHT, 1e-24))
@@ -155,73 +64,52 @@ def _fit_apart(moments: Moments, used: Flags, design: Design) -> tuple[Model, Fl
     level = column_mean(values, weights)
     rough = origin + unit * (level + (values - level) * between_var * weights)
     outcome = fit_outcome(moments, used, noise, rough, origin + unit * level)
-    reach = tail_reach(groups / weights.sum(0), between_var + variance) * used
-    columns = _Columns(values, variance, used, origin, unit, Allowance.of(moments, outcome), reach)
-    zeros = np.zeros_like(unit)
-    state = _converge(
-        columns, design, _State(between_var, zeros, zeros + recipe.FIRST_TAIL_SHARE, zeros[None])
+    reach = tail_reach(used.sum(0) / weights.sum(0), between_var + variance) * used
+    columns, zeros = (
+        Columns(values, variance, used, origin, unit, Allowance.of(moments, outcome), reach),
+        0 * unit,
     )
+    return columns, noise, State(between_var, zeros, zeros + recipe.FIRST_TAIL_SHARE, zeros[None])
 
-    precision = columns.tail(state.centers, state.between_var, state.share).precision * used
 
-    def solve(between_var: Floats, penalty: Floats | float = 0.0) -> tuple[Center, Floats]:
-        total = between_var + variance
-        center, squares, log_det = Regression(design, values, precision / total, penalty).solve(
+def _fit_apart(moments: Moments, used: Flags, design: Design) -> tuple[Model, Floats]:
+    """Each column's own fit, and how much each cell belongs to the normal body."""
+    columns, noise, state = _start(moments, used)
+    state = converge(columns, design, state)
+    values, variance, origin, unit = columns.values, columns.variance, columns.origin, columns.unit
+    precision, weights = columns.tail(state).precision * used, used / (state.between_var + variance)
+
+    def solve(between_var: Floats, penalty: Floats | float = 0.0) -> tuple[Center, Floats, Floats]:
+        return Regression(design, values, precision / (between_var + variance), penalty).solve(
             state.parent_var
         )
-        return center, squares + log_det + np.einsum("gc,gc->c", np.log(total), used)
 
     def profile(between_var: Floats) -> tuple[Floats, Floats]:
-        center, deviance = solve(between_var)
-        return deviance, center.covariance[0, 0]
+        center, squares, log_det = solve(between_var)
+        return squares + log_det + np.einsum(
+            "gc,gc->c", np.log(between_var + variance), used
+        ), center.covariance[0, 0]
 
-    weights = used / (state.between_var + variance)
-    between_se = np.sqrt(2 / np.einsum("gc,gc->c", weights, weights))
+    groups, between_se = used.sum(0).astype(np.float64), np.sqrt(2 / np.einsum("gc,gc->c", weights, weights))
     prior = Prior.around(state.between_var, between_se, groups - design.terms + 1, profile, state.share)
-    rough = origin + unit * (state.centers + (values - state.centers) * (1 - precision * variance * weights))
-    center, _ = solve(state.between_var)
+    center, *_ = solve(state.between_var)
     if design.terms > 1:
+        shrunk, *_ = solve(state.between_var, _coefficient_penalty(center, design))
         # The errors stay those of the plain fit, as a covariate that seems idle may not be.
-        center = replace(
-            solve(state.between_var, _coefficient_penalty(center, design))[0], covariance=center.covariance
-        )
+        center = replace(shrunk, covariance=center.covariance)
+    estimates = values - precision * variance * weights * (values - state.centers)
     model = Model(
-        "auto",
-        center.in_units(origin, unit),
-        prior.in_units(unit),
-        noise,
-        replace(
-            outcome,
-            mean_variance=column_mean(outcome.variance(outcome.off_edges(rough, outcome.least)), used),
-        )
-        if outcome.bounded
-        else outcome,
-        Screen.open(len(unit)),
-        Adjustment.none(len(unit)),
-        groups.astype(np.float64),
-        groups / weights.sum(0) * unit**2,
+        estimator="auto",
+        center=center.in_units(origin, unit),
+        prior=prior.in_units(unit),
+        noise=noise,
+        outcome=columns.allowance.outcome.among(origin + unit * estimates, used),
+        screen=Screen.open(len(unit)),
+        adjustment=Adjustment.none(len(unit)),
+        clients=groups,
+        typical_var=groups / weights.sum(0) * unit**2,
     )
     return model, precision
-
-
-def _screened(moments: Moments) -> tuple[Screen, Flags]:
-    """The screen, and the cells that pass it. Only records are screened: the tail serves other means."""
-    present, repeated = moments.counts > 0, moments.dof > 0
-    if not moments.evidence.estimated:
-        return Screen.open(moments.width), present
-    screen = join_columns([Screen.fit(block) for _, block in moments.column_blocks()])
-    screen = replace(
-        screen,
-        **{
-            name: np.where(moments.column_support == Support.BINARY, np.inf, getattr(screen, name))
-            for name in ("spread_var", "noise_var")
-        },
-    )
-    used = present.copy(order="K")
-    for rows, block in moments.row_blocks():
-        used[rows] &= ~screen.flags(block)
-    # Without the flagged clients, some column might not be fitted at all.
-    return (screen, used) if (repeated & used).any(0).all() else (Screen.open(moments.width), present)
 
 
 def fit_auto(moments: Moments, design: Design) -> Model:
@@ -230,7 +118,7 @@ def fit_auto(moments: Moments, design: Design) -> Model:
     if design.mix.terms:
         adjustment = fit_reml(moments, design).adjustment
         moments = adjustment.applied(moments, design.mix)
-    screen, used = _screened(moments)
+    screen, used = screen_clients(moments)
     fits = [_fit_apart(block, used[:, span], design) for span, block in moments.column_blocks()]
     model = replace(join_columns([model for model, _ in fits]), screen=screen, adjustment=adjustment)
     if model.clients.min() >= recipe.MANY_GROUPS:

@@ -97,6 +97,14 @@ class Outcome:
         )
         return np.asarray(np.abs(base) ** self.power)
 
+    def among(self, levels: Floats, used: Flags) -> Self:
+        """With the mean variance of the `used` groups at these levels."""
+        if not self.bounded:
+            return self
+        return replace(
+            self, mean_variance=column_mean(self.variance(self.off_edges(levels, self.least)), used)
+        )
+
     def relative_variance(self, levels: Floats) -> Floats:
         """The variance of a record at these levels, over that of a typical one."""
         flat = recipe.FLAT_SHARE * (self.support != Support.BINARY)
@@ -124,10 +132,7 @@ def fit_outcome(moments: Moments, used: Flags, noise: Noise, rough: Floats, leve
         )
         power = np.where(fitted, law.power(0.0, 2.0), power)
     least = np.where(counted, half_event(moments), 1e-6 * level)
-    outcome = replace(outcome, power=power * noise.trust, level=level, least=least)
-    return replace(
-        outcome, mean_variance=column_mean(outcome.variance(outcome.off_edges(rough, least)), used)
-    )
+    return replace(outcome, power=power * noise.trust, level=level, least=least)
 
 
 def half_event(moments: Moments) -> Floats:

@@ -7,8 +7,8 @@ import numpy as np
 
 from fedshrink._base.arrays import Flags, Floats, ratio
 from fedshrink.model import _recipe as recipe
-from fedshrink.model._columnwise import column_quantile, quantile
-from fedshrink.summaries import Moments
+from fedshrink.model._columnwise import column_quantile, join_columns, quantile
+from fedshrink.summaries import Moments, Support
 
 # The normal law's 90th and 99th percentiles of the distance from its centre.
 _NORMAL_BODY, _NORMAL_TAIL = 1.645, 2.576
@@ -57,6 +57,8 @@ class Screen:
         body, tail = _body_and_tail(np.abs(moments.means - center), present, floor)
         noise_body, noise_tail = _body_and_tail(np.sqrt(np.abs(moments.sample_var)), repeated, noise_floor)
         scaled = (present.sum(0) >= recipe.SCREEN_FEWEST_CLIENTS) & (body > floor)
+        # Yes/no records cannot be in a wrong unit.
+        scaled &= moments.column_support != Support.BINARY
         noisy = scaled & (repeated.sum(0) >= recipe.SCREEN_FEWEST_CLIENTS) & (noise_body > noise_floor)
         return cls(
             center,
@@ -80,3 +82,16 @@ class Screen:
         whole = outlying.mean(1) >= recipe.WHOLE_CLIENT_SHARE
         outlying[whole] = moments.counts[whole] > 0
         return outlying
+
+
+def screen_clients(moments: Moments) -> tuple[Screen, Flags]:
+    """The screen, and the cells that pass it. Only records are screened: the tail serves other means."""
+    present, repeated = moments.counts > 0, moments.dof > 0
+    if not moments.evidence.estimated:
+        return Screen.open(moments.width), present
+    screen = join_columns([Screen.fit(block) for _, block in moments.column_blocks()])
+    used = present.copy(order="K")
+    for rows, block in moments.row_blocks():
+        used[rows] &= ~screen.flags(block)
+    # Without the flagged clients, some column might not be fitted at all.
+    return (screen, used) if (repeated & used).any(0).all() else (Screen.open(moments.width), present)
