@@ -8,7 +8,7 @@ NARROW_COLUMNS = 32
 # In a narrow plan, evidence from this many clients is ample.
 _AMPLE_CLIENTS = 5000
 # In a wide plan, each column hears evidence from about this many clients if the bits allow it.
-_EVIDENCE_CLIENTS = 80
+_EVIDENCE_CLIENTS = 160
 # They do not if a number would get fewer bits than this, below which its noise grows quickly.
 _LEAST_NUMBER_BITS = 1.5
 # Whatever the bits, it hears from this many clients, and from this share of them.

@@ -59,16 +59,14 @@ def _factors(scatter: Scatter, space: Floats, rank: int) -> tuple[Factors, Facto
     turn = np.linalg.eigh(space.T @ (between + recipe.NOISE_WEIGHT * noise))[1][:, -rank:]
     axes, noise_var = space @ turn, scatter.noise_std**2
     between, between_rest = _split(axes, between @ turn, scatter.seen.diagonal)
-    noise, noise_rest = _split(axes, noise @ turn, noise_var * scatter.correlation.diagonal)
+    noise, noise_rest = _split(axes, noise @ turn, noise_var * scatter.correlation.matrix.diagonal)
 
-    kept = np.where(np.eye(len(noise)), 1.0, scatter.clients / (scatter.clients + recipe.AXIS_PULL * rank))
-    between, noise_root = kept * between, positive_root(kept * noise)
+    noise_root = positive_root(noise)
     noise_loadings = ratio(axes @ noise_root, scatter.noise_std[:, None])
     like_noise = axes.T @ (np.sqrt(scatter.apart_var)[:, None] * noise_loadings)
     between += (like_noise @ like_noise.T - between) / (1 + (scatter.clients / recipe.FEW_JOINT_CLIENTS) ** 3)
 
-    # The shift of the diagonal is the channel's share of a contrast's variance.
-    channel_error = np.maximum(-scatter.correlation.shift, 0.0) * math.sqrt(2 / scatter.dof)
+    channel_error = scatter.correlation.channel_share * math.sqrt(2 / scatter.correlation.dof)
     return (
         Factors(
             axes @ _between_root(between, noise_root @ noise_root.T),
@@ -103,7 +101,7 @@ def fit_joint(moments: Moments, distances: Floats, precision: Floats, apart: Mod
     if moments.width == 1 or not len(moments.deviations) or not moments.evidence.follows_counts:
         return None
     scatter = Scatter.of(moments, distances, precision, apart)
-    evidence = min(scatter.clients, scatter.dof)
+    evidence = min(scatter.clients, scatter.correlation.dof)
     if evidence < recipe.LEAST_JOINT_EVIDENCE:
         return None
     rank = min(moments.width, recipe.MOST_AXES, math.ceil(math.sqrt(evidence)))

@@ -162,8 +162,9 @@ class Joint:
         narrowing = np.minimum(ratio(error_var, linear * between_var, 1.0), 1.0)
         # A cell of the body goes from its own estimate to the joint one. A far cell keeps its own pull.
         own_pull = linear + np.square(trust * trust) * (pull - linear)
-        trust *= self.weight
-        return trust * (offsets - (1 - own_pull) * heard), 1 + trust**2 * (narrowing - 1)
+        move = self.weight * trust * (offsets - (1 - own_pull) * heard)
+        # Going a share w of the way leaves (1 - w)**2 of what the whole way would gain.
+        return move, 1 + self.weight * (2 - self.weight) * trust**2 * (narrowing - 1)
 
     def _posterior(self, counts: Counts, distances: Floats, noise_var: Floats) -> tuple[Floats, Floats]:
         """The joint posterior's mean less the centre, and its variance in squared units."""

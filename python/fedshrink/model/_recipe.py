@@ -77,20 +77,18 @@ MOST_AXES = 32
 UNIT_SPREAD = 0.01
 # The noise is known better than the true means are, so it counts this many times in the choice of axes.
 NOISE_WEIGHT = 3.0
-# So many imagined clients for each axis pull the covariances between axes towards none.
-AXIS_PULL = 3.0
 # With this many clients, true means' correlations go halfway to the noise's, at which columns shrink much
 # as they do apart. The pull falls with the cube of the clients, as even a slight one hides a sharp pattern.
 FEW_JOINT_CLIENTS = 22.0
 # Each column keeps these shares of its spread and of its noise to itself, so that the others are never
 # thought to tell it exactly.
-BETWEEN_FLOOR, NOISE_FLOOR = 0.005, 0.03
+BETWEEN_FLOOR, NOISE_FLOOR = 0.005, 0.05
 # The noise's floor rises by this many standard errors of what the channel added to the contrasts.
-CHANNEL_FLOOR = 2.0
+CHANNEL_FLOOR = 3.0
 # By chance, each axis promises about this much of what shrinking gains, divided by the evidence.
-CHANCE_GAIN = 1.0
+CHANCE_GAIN = 0.7
 # Whatever it promises, the joint estimate has half the weight at this much evidence for each column.
-COLUMN_DOUBT = 2.0
+COLUMN_DOUBT = 5.0
 # A smaller weight changes no estimate enough to pay for its time and its place in a stored population.
 LEAST_JOINT_WEIGHT = 0.02
 # Each axis adds this share of a mean's variance, divided by the evidence, to a fully shrunk estimate's.
