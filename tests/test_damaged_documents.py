@@ -30,10 +30,16 @@ VALUES = st.recursive(
 def clients(noise, columns=("a", "b", "c"), count=30):
     """Summaries of three columns, whose noise is told in one of the ways that a plan can expect."""
     rng = np.random.default_rng(1)
-    ids, size = np.arange(count).repeat(4), rng.integers(5, 30, 4 * count)
+    each = 6 if noise == "structure" else 4
+    ids, size = np.arange(count).repeat(each), rng.integers(5, 30, each * count)
     events = rng.binomial(size[:, None], rng.beta(3, 9, (count, 3))[ids])
     table = {"client": ids, "amount": size} | dict(zip(columns, events.T, strict=True))
+    table |= {"size": ids % 7 + 1.0, "kind": np.array(["x", "y"])[ids % 2], "district": ids % 5}
+    table |= {"age": rng.normal(size=len(ids)), "shift": np.array(["day", "night"])[size % 2]}
+    described = {"covariates": ["size", "kind"], "parent": "district"}
     roles = {
+        "structure": described | {"adjust": ["age", "shift"], "weights": "size"},
+        "described trials": described | {"trials": "amount"},
         "records": {},
         "known": {"noise_var": 4.0},
         "se": {"se": ["amount"] * 3},
@@ -96,7 +102,9 @@ READERS = pytest.mark.parametrize(
         ("aggregator", fs.Aggregator, use_aggregator),
     ],
 )
-SOURCES = pytest.mark.parametrize("source", ["format 1", "records", "known", "se", "trials", "exposure"])
+SOURCES = pytest.mark.parametrize(
+    "source", ["format 1", "records", "known", "se", "trials", "exposure", "structure", "described trials"]
+)
 
 
 @pytest.mark.slow

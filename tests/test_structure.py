@@ -212,6 +212,12 @@ def test_a_client_of_few_records_sends_no_cross_products():
             "'twice' is a combination",
         ),
         (lambda t: t.assign(poverty=0.1), {"covariates": "poverty"}, "'poverty' is the same throughout"),
+        (lambda t: t.assign(poverty=1e-70 * t.poverty), {"covariates": "poverty"}, "rescale it"),
+        (
+            lambda t: t.assign(y0=t.y0.where(t.kind != "x")),
+            {"covariates": "kind"},
+            "no group with a value has the level 'x'",
+        ),
         (lambda t: t.assign(kind="x"), {"covariates": "kind"}, "'kind' is the same throughout"),
         (lambda t: t.assign(age=0.1), {"adjust": "age"}, "'age' is the same throughout"),
         (lambda t: t.assign(months=12 * t.age), {"adjust": ["age", "months"]}, "'months' is a combination"),
@@ -259,3 +265,42 @@ def test_one_parent_for_all_or_one_for_each_changes_little(parent, estimator):
     )
     assert np.abs((nested.estimate - plain.estimate) / plain.se).max() < 0.2
     assert nested.se == pytest.approx(plain.se, rel=0.15)
+
+
+@pytest.mark.parametrize("name", ["poverty", "age"])
+def test_a_coded_round_is_not_moved_by_a_timestamps_offset(name):
+    table, _ = draw(np.random.default_rng(8), 120)
+    near, far = (
+        fs.fit(table.assign(**{name: table[name] + offset}), "g", "y0", 3, 1, **EVERYTHING)
+        for offset in (0, 1.7e9)
+    )
+    assert far.estimate == pytest.approx(near.estimate, abs=1e-4)
+
+
+@pytest.mark.parametrize("estimator", ["auto", "reml"])
+def test_withheld_cross_products_are_not_taken_for_zero_noise(estimator):
+    rng = np.random.default_rng(9)
+    owners, x = np.arange(400).repeat(8), rng.normal(size=3200)
+    full, sparse = rng.normal(size=(2, 400))[:, owners] + x + rng.normal(size=(2, 3200))
+    sparse[(np.arange(3200) % 8 > 2) & (owners % 4 > 0)] = np.nan
+    table = {"g": owners, "x": x, "full": full, "sparse": sparse}
+    population = fs.fit(table, "g", bits=3, seed=1, estimator=estimator, adjust="x").population
+    assert population.noise_var == pytest.approx([1, 1], abs=0.15)
+
+
+@pytest.mark.parametrize("estimator", ["auto", "reml"])
+@pytest.mark.parametrize("lacking", ["w", "x"])
+def test_an_adjusted_column_may_lack_a_level_of_a_covariate(lacking, estimator):
+    table, truth = draw(np.random.default_rng(10), 200, columns=2)
+    table["y1"] = table.y1.where(table.kind != lacking)
+    result = fs.fit(table, "g", ["y0", "y1"], estimator=estimator, **EVERYTHING)
+    assert ((result.low < truth) & (truth < result.high)).mean() > 0.9
+
+
+def test_a_long_level_is_known_when_read_as_a_number():
+    table, _ = draw(np.random.default_rng(11), 60)
+    table["kind"] = table.kind.where(table.kind != table.kind[0], "12345678")
+    population, mine = fs.fit(table, "g", "y0", covariates="kind").population, table[table.g == 0]
+    assert (
+        population.personalize(mine.assign(kind=12345678)).estimate == population.personalize(mine).estimate
+    )

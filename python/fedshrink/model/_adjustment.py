@@ -11,8 +11,7 @@ from fedshrink.summaries import CaseMix, Counts, Deviations, Moments
 
 def within_dof(moments: Moments, mix: CaseMix) -> Counts:
     """The degrees of freedom behind each client's rows of the `mix`."""
-    has_rows = np.bincount(mix.owners, minlength=len(moments)) > 0
-    return np.asarray(np.maximum(moments.counts - 1, 0) * has_rows[:, None])
+    return np.asarray(np.maximum(moments.counts - 1, 0) * ~mix.withheld_by())
 
 
 @dataclass(frozen=True)

@@ -50,8 +50,7 @@ class Design:
 
     def column(self, place: int) -> Self:
         """The design for one column of values."""
-        means, rows = (each[..., place : place + 1] for each in (self.mix.means, self.mix.rows))
-        return replace(self, mix=replace(self.mix, means=means, rows=rows))
+        return replace(self, mix=self.mix.rearranged(np.array([place])))
 
     def take(self, rows: slice | Flags | Integers) -> Self:
         """The covariates and parents of some groups. The mix is of no more use after that."""

@@ -41,7 +41,7 @@ def fit_population(
         "too few clients sent evidence of the noise in column {}; tell the plan how many will send, with "
         "clients (--clients), or give it noise_var",
     )
-    structure = Structure.of(moments)
+    structure = Structure.of(moments, columns)
     design = structure.design(moments)
     if design.mix.terms and moments.evidence.estimated:
         terms = len(design.mix.terms)

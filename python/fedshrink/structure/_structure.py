@@ -14,6 +14,7 @@ from fedshrink.model import Design
 from fedshrink.summaries import Moments, Roles, Term, Trait, as_category
 
 _MOST_TERMS = 200
+_LEAST_RANGE = 1e-50
 # A term of which less than this share is new, beside those before it, is a combination of them.
 _LEAST_NEW = 1e-10
 
@@ -71,12 +72,14 @@ def _places(texts: Trait, known: Sequence[str]) -> Integers:
     return np.fromiter(map(places.__getitem__, texts.tolist()), np.int64, len(texts))
 
 
-def _refuse_redundant(products: Floats, coding: Sequence[Term], role: str) -> None:
-    """Refuse the first term that adds nothing, given the terms' cross-products about their means."""
+def _refuse_redundant(products: Floats, coding: Sequence[Term], role: str, spared: int = 0) -> None:
+    """Refuse a term after the `spared` that adds nothing, given the cross-products about the means."""
     std = np.sqrt(np.diag(products))
     rest = ratio(products, np.outer(std, std))
     for place, term in enumerate(coding):
         if rest[place, place] < _LEAST_NEW:
+            if place < spared:
+                continue
             cause = (
                 "is a combination of the covariates before it" if std[place] > 0 else "is the same throughout"
             )
@@ -124,8 +127,8 @@ class Structure:
         return cls(Roles(), Coding({}), np.empty(0), np.empty(0), Coding({}), ())
 
     @classmethod
-    def of(cls, moments: Moments) -> Self:
-        """The structure of these clients.
+    def of(cls, moments: Moments, columns: Sequence[str]) -> Self:
+        """The structure of these clients. An error names their `columns`.
 
         Raises:
             ValueError: If a covariate adds nothing to the others, or there are too many for the groups.
@@ -142,6 +145,14 @@ class Structure:
                 f"{counted(groups, 'group')}; "
                 "leave some out, or give a category with many levels as parent"
             )
+        for name, trait in zip(roles.covariates, traits.covariates, strict=True):
+            if trait.dtype == object and (unseen := set(trait[~present]) - set(trait[present])):
+                raise ValueError(
+                    f"in covariates, no group with a value has the level {listing(sorted(unseen))} of "
+                    f"{name!r}, so its effect cannot be told; leave those groups out"
+                )
+            if trait.dtype != object and 0 < np.ptp(trait[present]) < _LEAST_RANGE:
+                raise ValueError(f"in covariates, {name!r} varies by under {_LEAST_RANGE:g}; rescale it")
         matrix = covariates.matrix(traits.covariates, len(moments))[present]
         origins, ends = matrix.mean(0), (matrix.min(0), matrix.max(0))
         centered = (matrix - origins) * (ends[0] < ends[1])
@@ -154,10 +165,10 @@ class Structure:
         parents = tuple(sorted(set(traits.parents[0].tolist()))) if traits.parents else ()
         structure = cls(roles, covariates, origins, centered.std(0), adjust, parents)
         if adjust.terms:
-            structure._refuse_redundant_mix(moments)
+            structure._refuse_redundant_mix(moments, columns)
         return structure
 
-    def _refuse_redundant_mix(self, moments: Moments) -> None:
+    def _refuse_redundant_mix(self, moments: Moments, columns: Sequence[str]) -> None:
         design = self.design(moments)
         for column, counts in enumerate(moments.counts.T):
             terms = np.hstack([design.covariates[:, 1:], design.mix.means[:, :, column]])
@@ -166,8 +177,12 @@ class Structure:
             products[design.terms - 1 :, design.terms - 1 :] += rows.T @ rows
             # What is left of a constant is rounding.
             varies = np.diag(products) > 1e-24 * (counts @ terms**2)
+            # A column may lack a level of a group's covariate, with or without adjustment.
             _refuse_redundant(
-                products * np.outer(varies, varies), [*self.covariates.terms, *self.adjust.terms], "adjust"
+                products * np.outer(varies, varies),
+                [*self.covariates.terms, *self.adjust.terms],
+                f"adjust for column {columns[column]!r}",
+                design.terms - 1,
             )
 
     def design(self, moments: Moments) -> Design:

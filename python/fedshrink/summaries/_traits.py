@@ -44,23 +44,39 @@ class CaseMix:
         means: Each client's mean of each term.
         rows: Rows whose outer products add up to each owner's cross-products of the terms and,
             last, the value.
+        withheld: For each client and column, whether its rows were kept back, and are zeros. None
+            means that no client's were.
     """
 
     terms: tuple[Term, ...]
     means: Floats
     rows: Floats
     owners: Integers
+    withheld: Flags | None = None
 
     @classmethod
     def none(cls, clients: int, columns: int) -> Self:
         """No covariates of records."""
         return cls((), np.empty((clients, 0, columns)), np.empty((0, 1, columns)), np.empty(0, np.int64))
 
+    def withheld_by(self, clients: Any = slice(None)) -> Flags:
+        """For these clients and each column, whether the rows were kept back."""
+        return (np.zeros(self.means.shape[::2], bool) if self.withheld is None else self.withheld)[clients]
+
+    def rearranged(self, places: Integers) -> Self:
+        """For the value columns at these places, with an empty one for each -1."""
+        means, rows = (each[..., places] * (places >= 0) for each in (self.means, self.rows))
+        return replace(self, means=means, rows=rows, withheld=self.withheld_by()[:, places])
+
     def take(self, clients: Flags) -> Self:
         """The mix of some clients, who are numbered anew."""
         kept = clients[self.owners]
         return type(self)(
-            self.terms, self.means[clients], self.rows[kept], (np.cumsum(clients) - 1)[self.owners[kept]]
+            self.terms,
+            self.means[clients],
+            self.rows[kept],
+            (np.cumsum(clients) - 1)[self.owners[kept]],
+            self.withheld_by(clients),
         )
 
     def with_terms(self, terms: Sequence[Term]) -> Self:
@@ -71,7 +87,7 @@ class CaseMix:
             [self.means, np.zeros_like(self.means, shape=(len(self.means), 1, self.means.shape[2]))], 1
         )[:, places]
         rows = self.rows[:, np.append(places, -1)] * np.append(places >= 0, True)[:, None]
-        return type(self)(tuple(terms), means, rows, self.owners)
+        return replace(self, terms=tuple(terms), means=means, rows=rows)
 
     @classmethod
     def stacked(cls, parts: Sequence[Self]) -> Self:
@@ -85,6 +101,7 @@ class CaseMix:
             np.concatenate([part.means for part in parts]),
             np.concatenate([part.rows for part in parts]),
             owners,
+            np.concatenate([part.withheld_by() for part in parts]),
         )
 
 
@@ -93,7 +110,7 @@ def as_category(trait: Trait) -> Trait:
     if trait.dtype == object:
         return trait
     levels, places = np.unique(trait, return_inverse=True)
-    return np.array([f"{level:.7g}" for level in levels], object)[places]
+    return np.array([repr(level).removesuffix(".0") for level in levels.tolist()], object)[places]
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,8 +141,7 @@ class Traits:
 
     def rearranged(self, places: Integers) -> Self:
         """For the value columns at these places, with an empty one for each -1."""
-        means, rows = (each[..., places] * (places >= 0) for each in (self.mix.means, self.mix.rows))
-        return replace(self, mix=replace(self.mix, means=means, rows=rows))
+        return replace(self, mix=self.mix.rearranged(places))
 
     @classmethod
     def stacked(cls, parts: Sequence[Self]) -> Self:
