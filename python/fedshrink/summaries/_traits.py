@@ -61,7 +61,8 @@ class CaseMix:
 
     def withheld_by(self, clients: Any = slice(None)) -> Flags:
         """For these clients and each column, whether the rows were kept back."""
-        return (np.zeros(self.means.shape[::2], bool) if self.withheld is None else self.withheld)[clients]
+        withheld = np.zeros(self.means.shape[::2], bool) if self.withheld is None else self.withheld
+        return np.asarray(withheld[clients])
 
     def rearranged(self, places: Integers) -> Self:
         """For the value columns at these places, with an empty one for each -1."""

@@ -64,7 +64,9 @@ def _encode_mix(moments: Moments) -> list[tuple[list[str], bytes]]:
         means, number = mix.means[members][:, own], _is_number(terms)
         heads = np.hstack([_bytes(means[:, number], "<f8"), _bytes(means[:, ~number], "<f4")])
         whole = np.hstack([heads, _bytes(factors, "<f4")])
-        for client, head, row, sends in zip(members, heads, whole, sent.any(1).tolist(), strict=True):
+        for client, head, row, sends in zip(
+            members, heads, whole, np.count_nonzero(sent, axis=1), strict=True
+        ):
             encoded[client] = texts, (row if sends else head).tobytes()
     return encoded
 
@@ -110,11 +112,12 @@ def _read_mix(
     means = np.empty((clients, len(terms), width))
     means[:, number] = numbers(wide, "<f8", number.sum(), width)
     means[:, ~number] = numbers(shares, "<f4", (~number).sum(), width)
-    sound, withheld = (np.abs(means) <= _LARGEST_TRAIT).all((1, 2)), np.ones((clients, width), bool)
+    sound = np.asarray((np.abs(means) <= _LARGEST_TRAIT).all((1, 2)))
+    withheld: Flags = np.ones((clients, width), bool)
     rows = np.zeros((clients, size * (rest.size > 0), size, width))
     if rest.size:
         factors = numbers(rest, "<f4", width, size * (size + 1) // 2)
-        withheld = np.isnan(factors).all(2)
+        withheld = np.asarray(np.isnan(factors).all(2))
         factors[withheld] = 0.0
         sound &= np.isfinite(factors).all((1, 2))
         rows[(slice(None), *np.triu_indices(size))] = factors.transpose(0, 2, 1)
@@ -129,7 +132,8 @@ def decode_traits(notes: Sequence[bytes], roles: Roles, width: int) -> tuple[Tra
     if not (named or roles.adjust):
         return replace(Traits.none(len(notes), width), roles=roles), []
     rows: list[list[Any]] = []
-    tails, alike, sound = [], defaultdict(list), np.ones(len(notes), bool)
+    alike: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)
+    tails, sound = [], np.ones(len(notes), bool)
     for place, note in enumerate(notes):
         head, _, tail = note.partition(_AFTER_TEXTS)
         texts = head.split(_BETWEEN_TEXTS)
