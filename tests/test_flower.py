@@ -184,3 +184,19 @@ def test_a_reply_just_before_the_timeout_is_counted(tables, timeout):
     result = flower.run_round(grid, timeout=timeout, seed=5)
     assert result.personalized == ("Edwards", "Gilbert", "Sawyer")
     assert list(result.late.values()) == ["hello"]
+
+
+@pytest.mark.usefixtures("tables")
+def test_a_round_uses_every_kind_of_structure():
+    rng, owners = np.random.default_rng(1), np.arange(60).repeat(8)
+    size, age = rng.normal(size=60)[owners], rng.normal(size=480)
+    table = pd.DataFrame({"size": size, "age": age, "district": owners % 6, "weight": rng.uniform(1, 2, 480)})
+    table["y"] = 2 * size + age + rng.normal(size=6)[owners % 6] + rng.normal(size=480)
+    roles = {"covariates": "size", "adjust": "age", "parent": "district", "weights": "weight"}
+    grid = Grid(
+        {str(client): fs.summarize(rows, None, "y", **roles) for client, rows in table.groupby(owners)}
+    )
+    flower.run_round(grid, seed=5)
+    expected = fs.fit(table, owners, "y", bits=3, seed=5, **roles)
+    coded = np.array([grid.kept[str(client)].estimate for client in range(60)]).reshape(60, 1)
+    assert coded == pytest.approx(expected.estimate, abs=1e-6)
