@@ -8,14 +8,11 @@ import sys
 import data_sets
 import scoring
 
-FITS = {
-    "reml": scoring.fitting(estimator="reml"),
-    "auto": scoring.fitting(),
-    "bits=3": scoring.fitting(bits=3),
-}
+OPTIONS = {"reml": {"estimator": "reml"}, "auto": {}, "bits=3": {"bits": 3}}
+FITS = {name: scoring.fitting(**options) for name, options in OPTIONS.items()}
 
 
-def main(splits: int = 400) -> None:
+def plain(splits: int) -> None:
     print("| data (groups, columns) | " + " | ".join(FITS) + " | auto's coverage | in the top tenth |")
     for sets, rule in (
         (data_sets.measurements(), scoring.few_records),
@@ -33,9 +30,30 @@ def main(splits: int = 400) -> None:
             print(
                 f"| {name} ({data.groups.max() + 1}, {len(data.values)}) | {' | '.join(cells)} |", flush=True
             )
-    counties = data_sets.melanoma()
-    rates = scoring.thinned_score(counties.deaths.to_numpy(), counties.expected.to_numpy(), splits)
-    print(f"mmmec, with exposure: {rates:.3f}")
+    print(f"mmmec, with exposure: {scoring.thinned_score(data_sets.melanoma(), 0.5, splits):.3f}")
+
+
+def structured(splits: int) -> None:
+    def row(name: str, scores: list[float]) -> None:
+        print(f"| {name} | {' | '.join(f'{score:.3f}' for score in scores)} |", flush=True)
+
+    def contenders(roles: dict) -> list[dict]:
+        return [{}, *(roles | options for options in OPTIONS.values())]
+
+    print("| data (groups) | auto, without structure | " + " | ".join(OPTIONS) + " |")
+    for name, (data, roles) in data_sets.structured().items():
+        target = scoring.at_overall_mix(data, roles["adjust"]) if "adjust" in roles else data
+        fits = [scoring.fitting_table(**options) for options in contenders(roles)]
+        errors = [scoring.split_errors(data, fit, scoring.half_the_records, splits, target) for fit in fits]
+        row(f"{name} ({data.groups.max() + 1})", list(map(scoring.score, errors)))
+    counties, roles = data_sets.melanoma(), {"covariates": "uvb", "parent": "region"}
+    scores = [scoring.thinned_score(counties, 0.2, splits, **options) for options in contenders(roles)]
+    row(f"mmmec ({len(counties)})", scores)
+
+
+def main(splits: int = 400) -> None:
+    plain(splits)
+    structured(max(splits // 8, 1))
 
 
 if __name__ == "__main__":

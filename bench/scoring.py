@@ -1,13 +1,17 @@
 """Held-out error and coverage of any fit. Every fit sees the same splits, and none of it uses `check`."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import fedshrink as fs
 import numpy as np
+import pandas as pd
 from data_sets import DataSet
 
 #: From records and a seed, to arrays `estimate`, `local`, `low` and `high` with a row for each group.
+#: Only `coverage` reads the last two.
 Fit = Callable[[DataSet, int], Any]
 #: From the groups' sizes, to how many records each trains on.
 Rule = Callable[[np.ndarray, np.random.Generator], np.ndarray]
@@ -16,6 +20,26 @@ Rule = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 def fitting(**options: Any) -> Fit:
     """`fedshrink.fit` with these options."""
     return lambda data, seed: fs.fit(data.records, by=data.groups, seed=seed, **options)
+
+
+def fitting_table(**options: Any) -> Fit:
+    """As `fitting`, for options that name columns. The baseline stays the plain local mean."""
+
+    def fit(data: DataSet, seed: int) -> Any:
+        result = fs.fit(data.table, "group", data.values, seed=seed, **options)
+        local = data.table.groupby("group")[data.values].mean().to_numpy()
+        return SimpleNamespace(estimate=result.estimate, local=local)
+
+    return fit
+
+
+def at_overall_mix(data: DataSet, adjust: list[str]) -> DataSet:
+    """The records less what `adjust` explains, by least squares within groups on all of them."""
+    columns = data.table[adjust + data.values].astype(float)
+    within = columns - columns.groupby(data.groups).transform("mean")
+    slopes = np.linalg.lstsq(within[adjust], within[data.values])[0]
+    adjusted = columns[data.values] - (columns[adjust] - columns[adjust].mean()).to_numpy() @ slopes
+    return replace(data, table=data.table.assign(**adjusted))
 
 
 def few_records(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -28,13 +52,16 @@ def half_the_records(sizes: np.ndarray, _: np.random.Generator) -> np.ndarray:
     return np.minimum((sizes + 1) // 2, 40)
 
 
-def split_errors(data: DataSet, fit: Fit, rule: Rule, splits: int) -> np.ndarray:
+def split_errors(
+    data: DataSet, fit: Fit, rule: Rule, splits: int, target: DataSet | None = None
+) -> np.ndarray:
     """Squared errors by split, then for the estimates and the local means, then by column.
 
-    An error is the distance to the held-out mean, less that mean's own variance.
+    An error is the distance to the held-out mean, less that mean's own variance. Held-out records come
+    from `target`, if it is given.
     """
     rng, groups = np.random.default_rng(0), data.groups
-    sizes, table = np.bincount(groups), data.table[data.values].reset_index(drop=True)
+    sizes, table = np.bincount(groups), (target or data).table[data.values].reset_index(drop=True)
     variance = table.groupby(groups).var().fillna(0).to_numpy()
     place, errors = np.arange(len(groups)) - (np.cumsum(sizes) - sizes)[groups], []
     for seed in range(splits):
@@ -56,15 +83,18 @@ def score(errors: np.ndarray) -> float:
     return float(np.mean(shrunk[local > 0] / local[local > 0]))
 
 
-def thinned_score(counts: np.ndarray, exposure: np.ndarray, splits: int) -> float:
-    """The score of rates, when each event falls at random in one of two halves of the exposure."""
-    rng, half, errors = np.random.default_rng(0), exposure / 2, []
-    for _ in range(splits):
-        seen = rng.binomial(counts, 0.5)
-        table = {"group": np.arange(len(counts)), "events": seen, "exposure": half}
-        estimate = fs.fit(table, "group", "events", exposure="exposure").estimate[:, 0]
-        held = (counts - seen) / half
-        errors.append([[np.sum((each - held) ** 2 - held / half)] for each in (estimate, seen / half)])
+def thinned_score(counties: pd.DataFrame, share: float, splits: int, **options: Any) -> float:
+    """The score of rates, when the fit sees this `share` of the exposure, and each death with that chance."""
+    rng, errors = np.random.default_rng(0), []
+    deaths, expected = counties.deaths.to_numpy(), counties.expected.to_numpy()
+    for seed in range(splits):
+        seen, rest = rng.binomial(deaths, share), (1 - share) * expected
+        table = counties.assign(deaths=seen, expected=share * expected)
+        result = fs.fit(table, "county", "deaths", seed=seed, exposure="expected", **options)
+        held = (deaths - seen) / rest
+        errors.append(
+            [[np.sum((each[:, 0] - held) ** 2 - held / rest)] for each in (result.estimate, result.local)]
+        )
     return score(np.array(errors))
 
 

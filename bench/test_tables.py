@@ -22,11 +22,26 @@ def table(groups, columns, most=9):
     return pd.DataFrame(values, columns=[f"x{i}" for i in range(columns)]).assign(group=owners)
 
 
+def with_structure(frame):
+    rng, owners = np.random.default_rng(0), frame.group.to_numpy()
+    first, second = rng.normal(size=(2, owners.max() + 1))[:, owners]
+    parents = rng.integers(2000, size=owners.max() + 1)[owners]
+    values = frame.x0 + 0.5 * first + rng.normal(size=2000)[parents]
+    return frame.assign(x0=values, first=first, second=second, parent=parents)
+
+
 @pytest.mark.parametrize("name", ["lme4", "auto", "reml"])
-def test_against_lme4(timed, tmp_path, name):
-    frame, group = table(100_000, 1), "fit 100,000 groups of 1 column"
+@pytest.mark.parametrize("model", ["plain", "structured"])
+def test_against_lme4(timed, tmp_path, model, name):
+    frame, group, terms, roles = table(100_000, 1), "fit 100,000 groups of 1 column", "1", {}
+    if model == "structured":
+        frame, group = with_structure(frame), f"{group}, with 2 covariates and 2,000 parents"
+        terms, roles = (
+            "first + second + (1 | parent)",
+            {"covariates": ["first", "second"], "parent": "parent"},
+        )
     if name != "lme4":
-        return timed(group, name, lambda: fs.fit(frame, "group", estimator=name))
+        return timed(group, name, lambda: fs.fit(frame, "group", estimator=name, **roles))
     if not shutil.which("Rscript"):
         pytest.skip("needs R with lme4")
     frame.to_csv(tmp_path / "t.csv", index=False)
@@ -34,9 +49,9 @@ def test_against_lme4(timed, tmp_path, name):
     program = """
         library(lme4); t <- read.csv("t.csv"); t$group <- factor(t$group); input <- file("stdin", "r")
         while (length(readLines(input, 1))) {
-            writeLines(format(nrow(coef(lmer(x0 ~ 1 + (1 | group), t))$group))); flush(stdout())
+            writeLines(format(nrow(coef(lmer(x0 ~ TERMS + (1 | group), t))$group))); flush(stdout())
         }"""
-    (tmp_path / "fit.R").write_text(program)
+    (tmp_path / "fit.R").write_text(program.replace("TERMS", terms))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(["Rscript", "fit.R"], cwd=tmp_path, **pipes) as r:
 

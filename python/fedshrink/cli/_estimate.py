@@ -40,27 +40,34 @@ def report_notes(notes: Sequence[str], options: Namespace) -> None:
         report("\n".join(map(printable, notes)) + "\n", options.output)
 
 
-def check_delivery(options: Namespace, *inputs: str) -> None:
+def check_delivery(options: Namespace, *inputs: str | None) -> None:
     """Refuse, before any work is done, what `deliver` could not do."""
-    check_outputs([options.output, options.plot], inputs)
-    _figures.check(options.plot)
+    figures = {"--plot": options.plot, "--caterpillar": options.caterpillar, "--funnel": options.funnel}
+    check_outputs([options.output, *figures.values()], inputs)
+    for option, path in figures.items():
+        _figures.check(path, option)
+    if options.details and options.output is None:
+        raise ValueError(
+            "--details adds columns to the written table, so it needs -o; -o - prints that table"
+        )
     if options.output is not None:
         output_format(options.output)
 
 
 def deliver(estimates: Estimates, options: Namespace, *extras: object) -> None:
     """Draw, write and print the estimates, as the options ask."""
-    _figures.save(options.plot, lambda plot: plot.estimates(estimates))
+    _figures.save(options.plot, lambda plot: plot.estimates(estimates, options.level))
+    _figures.save(options.caterpillar, lambda plot: plot.caterpillar(estimates, options.level))
+    _figures.save(options.funnel, lambda plot: plot.funnel(estimates, options.level))
     if options.output is not None:
-        estimates.write(options.output)
-    report("\n\n".join(map(str, [*estimates._tables(most=40), *extras])), options.output)
+        estimates.write(options.output, level=options.level, details=options.details)
+    report("\n\n".join(map(str, [*estimates._tables(most=40, level=options.level), *extras])), options.output)
     if options.output is None and estimates.estimate.size > 40:
         report("\nWrite every row with -o OUT.csv.")
 
 
 def estimate(options: Namespace) -> None:
-    check_delivery(options, options.file)
-    check_outputs([options.output, options.plot], [options.plan])
+    check_delivery(options, options.file, options.plan)
     plan = None if options.plan is None else load(Plan, options.plan)
     shared = read_options(
         options, options.values or (plan.columns if plan else None), plan.roles if plan else NO_ROLES

@@ -18,11 +18,13 @@ def _format(path: str) -> str:
     return Path(path).suffix[1:].lower() or "png"
 
 
-def check(path: str | None) -> None:
+def check(path: str | None, option: str = "--plot") -> None:
     """Refuse, before any work is done, a figure that could not be saved."""
     if path is not None:
         if path == "-" or _format(path) not in _FORMATS:
-            raise ValueError(f"--plot must name a file that ends in one of {', '.join(_FORMATS)}, not {path}")
+            raise ValueError(
+                f"{option} must name a file that ends in one of {', '.join(_FORMATS)}, not {path}"
+            )
         importlib.import_module("fedshrink.plot")
 
 

@@ -71,6 +71,13 @@ def _count(text: str) -> int:
     return counts[0]
 
 
+def _level(text: str) -> float:
+    level, *others = _number_list(text)
+    if others or not 0 < level < 1:
+        raise argparse.ArgumentTypeError(f"expected a number between 0 and 1, such as 0.9, not {text!r}")
+    return level
+
+
 def _command(commands: Any, name: str, run: str, summary: str) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(
         name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
@@ -136,6 +143,16 @@ def _estimator_option(parser: argparse.ArgumentParser) -> None:
 
 def _result_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--plot", metavar="P.png", help="draw the local means against the estimates")
+    parser.add_argument(
+        "--caterpillar", metavar="P.png", help="draw the groups by name, in order of estimate"
+    )
+    parser.add_argument("--funnel", metavar="P.png", help="draw the local means against their precision")
+    parser.add_argument(
+        "--level", type=_level, default=0.95, metavar="L", help="of intervals and limits (default: 0.95)"
+    )
+    parser.add_argument(
+        "--details", action="store_true", help="with -o: also write the columns shrinkage and prob_above"
+    )
     parser.add_argument(
         "-o",
         "--output",
