@@ -46,10 +46,6 @@ def check_delivery(options: Namespace, *inputs: str | None) -> None:
     check_outputs([options.output, *figures.values()], inputs)
     for option, path in figures.items():
         _figures.check(path, option)
-    if options.details and options.output is None:
-        raise ValueError(
-            "--details adds columns to the written table, so it needs -o; -o - prints that table"
-        )
     if options.output is not None:
         output_format(options.output)
 
@@ -61,7 +57,10 @@ def deliver(estimates: Estimates, options: Namespace, *extras: object) -> None:
     _figures.save(options.funnel, lambda plot: plot.funnel(estimates, options.level))
     if options.output is not None:
         estimates.write(options.output, level=options.level, details=options.details)
-    report("\n\n".join(map(str, [*estimates._tables(most=40, level=options.level), *extras])), options.output)
+    report(
+        "\n\n".join(map(str, [*estimates._tables(40, options.level, options.details), *extras])),
+        options.output,
+    )
     if options.output is None and estimates.estimate.size > 40:
         report("\nWrite every row with -o OUT.csv.")
 

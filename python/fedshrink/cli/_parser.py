@@ -151,7 +151,7 @@ def _result_options(parser: argparse.ArgumentParser) -> None:
         "--level", type=_level, default=0.95, metavar="L", help="of intervals and limits (default: 0.95)"
     )
     parser.add_argument(
-        "--details", action="store_true", help="with -o: also write the columns shrinkage and prob_above"
+        "--details", action="store_true", help="also give the columns center, shrinkage and prob_above"
     )
     parser.add_argument(
         "-o",

@@ -95,7 +95,7 @@ def estimates(result: Estimates, level: float = 0.95) -> Figure:
     figure, panels = _panels(result, 4.2, 3.6)
     drawn = _sample(len(local), _POINTS)
     for column, axes in enumerate(panels):
-        rows = drawn & ~flagged[:, column]
+        rows = drawn & (flagged[:, column] == 0)
         x, mean = local[rows, column], result.population.mean[column]
         label = f"{_percent(level)} interval"
         axes.vlines(x, low[rows, column], high[rows, column], "C0", alpha=0.25, linewidth=1, label=label)
@@ -166,7 +166,7 @@ def caterpillar(result: Estimates, level: float = 0.95, *, most: int = 60) -> Fi
 def _name_points(axes: Axes, names: Sequence[str], x: Floats, y: Floats) -> None:
     """Names stand in the right corners, which a funnel leaves empty, so that none covers another."""
     for side, edge in ((y > 0, 0.95), (y <= 0, 0.05)):
-        for place, point in enumerate(np.flatnonzero(side)):
+        for place, point in enumerate(np.flatnonzero(side).tolist()):
             axes.annotate(
                 names[point],
                 (x[point], y[point]),
