@@ -96,7 +96,7 @@ def _with_group_means(data: DataSet, **columns: pd.Series) -> DataSet:
 def structured() -> dict[str, tuple[DataSet, dict[str, str | list[str]]]]:
     """Some of `outcomes`, each with the arguments of `fit` that name its structure."""
     sets = outcomes()
-    women, counties = sets["contraception"], sets["murdrate"]
+    women, counties, classes = sets["contraception"], sets["murdrate"], sets["star"]
     jobs = DataSet.of(sets["wages"].table.dropna(subset=["prestg10", "occrecode"]), "occ10", ["realrinc"])
     return {
         "contraception": (_with_group_means(women, urban=women.table.urban == "Y"), {"covariates": "urban"}),
@@ -105,7 +105,10 @@ def structured() -> dict[str, tuple[DataSet, dict[str, str | list[str]]]]:
             _with_group_means(jobs, prestige=jobs.table.prestg10),
             {"covariates": "prestige", "parent": "occrecode"},
         ),
-        "star": (sets["star"], {"covariates": "gr", "parent": ["sch", "gr"]}),
+        "star": (
+            replace(classes, table=classes.table.assign(grade=classes.table.gr)),
+            {"covariates": "grade", "parent": ["sch", "gr"]},
+        ),
         "murdrate": (
             _with_group_means(counties, black=counties.table.percblack),
             {"covariates": "black", "parent": "statefips"},

@@ -53,7 +53,7 @@ def structured(splits: int) -> None:
 
 def main(splits: int = 400) -> None:
     plain(splits)
-    structured(max(splits // 8, 1))
+    structured(max(splits // 2, 1))
 
 
 if __name__ == "__main__":
