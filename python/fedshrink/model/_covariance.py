@@ -6,6 +6,7 @@ import numpy as np
 
 from fedshrink._base.arrays import Floats, ratio
 from fedshrink.model import _recipe as recipe
+from fedshrink.model._columnwise import column_mean
 from fedshrink.model._joint import Factors, Gains, Joint, positive_root
 from fedshrink.model._model import Model
 from fedshrink.model._scatter import Scatter
@@ -101,7 +102,13 @@ def fit_joint(moments: Moments, distances: Floats, precision: Floats, apart: Mod
     if moments.width == 1 or not len(moments.deviations) or not moments.evidence.follows_counts:
         return None
     scatter = Scatter.of(moments, distances, precision, apart)
-    evidence = min(scatter.clients, scatter.correlation.dof)
+    # A mean that is mostly the channel's noise says little about how true means go together.
+    exact_share = np.ones(1)
+    if moments.coded:
+        exact_share = np.maximum(
+            1 - ratio(column_mean(moments.channel_var, precision > 0), apart.typical_var), 0.0
+        )
+    evidence = min(scatter.clients * float(np.mean(exact_share**2)), scatter.correlation.dof)
     if evidence < recipe.LEAST_JOINT_EVIDENCE:
         return None
     rank = min(moments.width, recipe.MOST_AXES, math.ceil(math.sqrt(evidence)))

@@ -56,6 +56,9 @@ FIRST_TAIL_SHARE = 0.05
 # So many groups are taken off the tail's count, as normal data give it some by chance. It never has
 # fewer than this either, so that a far group or a far new client is not pulled in.
 TAIL_GROUPS = 0.5
+# A single record counts towards the spread as if it were at most this many standard deviations out.
+# It cannot enter the tail, so one wild record would otherwise set the spread.
+LONE_DISTANCE = 5.0
 # No group counts for more than so many typical ones, so that exact values cannot take over the fit.
 MOST_WEIGHT = 100.0
 # A client averages over so many values of the spread. More change no estimate in the third digit.

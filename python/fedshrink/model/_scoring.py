@@ -76,8 +76,11 @@ def _step(columns: Columns, design: Design, state: State, step: int) -> tuple[St
     centers, fit_var, effect_var, _ = center.predict(design)
     parent_var, parent_se = regression.next_parent_var(center)
 
+    squares = tail.precision * (columns.values - centers) ** 2
+    most = recipe.LONE_DISTANCE**2 * (state.between_var + columns.variance)
+    np.minimum(squares, most, out=squares, where=columns.allowance.lone)
     weights *= weights
-    excess = tail.precision * (columns.values - centers) ** 2 - columns.variance + (fit_var + effect_var)
+    excess = squares - columns.variance + (fit_var + effect_var)
     between_var, between_se = np.maximum(column_mean(excess, weights), 0.0), np.sqrt(2 / weights.sum(0))
     # At first the spread is too large for the tail to show, so its share may fall only slowly.
     share = _next_share(tail, groups := columns.reach.sum(0), state.share, 3 if step < 3 else 30)
