@@ -83,7 +83,6 @@ def test_the_mean_and_remls_coefficients_are_unbiased_with_true_errors(estimator
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="the default shrinks slopes, and their errors leave out that bias")
 def test_the_defaults_coefficients_have_true_errors():
     assert np.sqrt(np.mean(standardised_errors("auto")[:, 1:] ** 2, 0)) == pytest.approx(1, abs=0.15)
 

@@ -62,6 +62,13 @@ def positive(name: str, value: Any, most: float = math.inf, *, infinite: bool = 
     return real
 
 
+def level(value: Any) -> float:
+    """The probability that an interval holds the truth."""
+    if not 0 < (real := number("level", value)) < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.9, not {value}")
+    return real
+
+
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")

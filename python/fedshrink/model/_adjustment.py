@@ -60,4 +60,5 @@ class Adjustment:
     def error_var(self, mix: CaseMix) -> Floats:
         """The variance that the coefficients' errors add to each adjusted mean."""
         gaps = mix.means - self.overall
-        return np.asarray(np.einsum("gac,gac->gc", np.einsum("abc,gbc->gac", self.covariance, gaps), gaps))
+        variance = np.einsum("gac,gac->gc", np.einsum("abc,gbc->gac", self.covariance, gaps), gaps)
+        return np.asarray(np.maximum(variance, 0.0))

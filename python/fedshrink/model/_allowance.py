@@ -30,7 +30,9 @@ class Allowance:
     @classmethod
     def of(cls, moments: Moments, outcome: Outcome) -> Self:
         """The allowance of these clients."""
-        own_var = ratio(np.maximum(moments.sample_var, 0.0), moments.counts)
+        # The variance of a Poisson count is its own rate.
+        record_var = np.nan_to_num(moments.means) if moments.evidence.counts_events else moments.sample_var
+        own_var = ratio(np.maximum(record_var, 0.0), moments.counts)
         return cls(outcome, own_var, (moments.counts == 1) & moments.evidence.estimated)
 
     def squares(self, distances: Floats, centers: Floats, between_var: Floats, noise_var: Floats) -> Floats:

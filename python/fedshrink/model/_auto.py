@@ -95,8 +95,8 @@ def _fit_apart(moments: Moments, used: Flags, design: Design) -> tuple[Model, Fl
     center, *_ = solve(state.between_var)
     if design.terms > 1:
         shrunk, *_ = solve(state.between_var, _coefficient_penalty(center, design))
-        # The errors stay those of the plain fit, as a covariate that seems idle may not be.
-        center = replace(shrunk, covariance=center.covariance)
+        move = shrunk.coefficients - center.coefficients
+        center = replace(shrunk, error_cov=center.covariance + move[:, None] * move)
     estimates = values - precision * variance * weights * (values - state.centers)
     model = Model(
         estimator="auto",

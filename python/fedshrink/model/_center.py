@@ -80,6 +80,8 @@ class Center:
         effects: Each parent's effect.
         effect_var: The variance of each effect, given the coefficients.
         loadings: How far each effect falls when a coefficient rises.
+        error_cov: The coefficients' mean squared errors, which count any bias from shrinking them.
+            Users see these, as a covariate that seems idle may not be.
     """
 
     coefficients: Floats
@@ -87,12 +89,13 @@ class Center:
     effects: Floats
     effect_var: Floats
     loadings: Floats
+    error_cov: Floats
 
     @classmethod
     def constant(cls, mean: Floats, mean_var: Floats) -> Self:
         """The same centre for every group."""
         zeros = np.zeros((1, len(mean)))
-        return cls(mean[None], mean_var[None, None], zeros, zeros, zeros[None])
+        return cls(mean[None], mean_var[None, None], zeros, zeros, zeros[None], mean_var[None, None])
 
     @property
     def parent_var(self) -> Floats:
@@ -109,6 +112,7 @@ class Center:
             self.effects * unit,
             self.effect_var * unit**2,
             self.loadings,
+            self.error_cov * unit**2,
         )
 
     def predict(self, design: Design) -> Prediction:
@@ -182,6 +186,8 @@ class Regression:
             log_det = np.linalg.slogdet(information)[1]
         coefficients = np.einsum("cab,cb->ca", covariance, scores)
         effects = loadings[:, :, -1] - np.einsum("cpa,ca->cp", loadings[:, :, :-1], coefficients)
-        center = Center(coefficients.T, covariance.T, effects.T, effect_var.T, loadings[:, :, :-1].T)
+        center = Center(
+            coefficients.T, covariance.T, effects.T, effect_var.T, loadings[:, :, :-1].T, covariance.T
+        )
         squares = products[:, -1, -1] - np.einsum("ca,ca->c", coefficients, scores)
         return center, squares, log_det + np.log1p(parent_var[:, None] * weight).sum(1)

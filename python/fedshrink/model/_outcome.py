@@ -95,7 +95,7 @@ class Outcome:
             * (1 - binary * inside)
             * ratio(1, np.where(binary, 1.0, np.maximum(self.level, self.least)))
         )
-        return np.asarray(np.abs(base) ** self.power)
+        return np.asarray(np.minimum(np.abs(base), 1e100) ** self.power)
 
     def among(self, levels: Floats, used: Flags) -> Self:
         """With the mean variance of the `used` groups at these levels."""
@@ -108,7 +108,9 @@ class Outcome:
     def relative_variance(self, levels: Floats) -> Floats:
         """The variance of a record at these levels, over that of a typical one."""
         flat = recipe.FLAT_SHARE * (self.support != Support.BINARY)
-        return np.asarray(flat + (1 - flat) * ratio(self.variance(levels), self.mean_variance, 1.0))
+        return np.asarray(
+            flat + (1 - flat) * np.minimum(ratio(self.variance(levels), self.mean_variance, 1.0), 1e12)
+        )
 
 
 def fit_outcome(moments: Moments, used: Flags, noise: Noise, rough: Floats, level: Floats) -> Outcome:

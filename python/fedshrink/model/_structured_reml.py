@@ -183,6 +183,7 @@ def fit_structured_column(moments: Moments, design: Design) -> Model:
         coefficients=fitted.coefficients[:terms],
         covariance=fitted.covariance[:terms, :terms],
         loadings=fitted.loadings[:terms],
+        error_cov=fitted.covariance[:terms, :terms],
     )
     return Model(
         "reml",

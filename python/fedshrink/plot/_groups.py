@@ -198,8 +198,7 @@ def funnel(result: Estimates, level: float = 0.95) -> Figure:
     Raises:
         ValueError: If `level` is not between 0 and 1.
     """
-    if not 0 < checks.number("level", level) < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level}")
+    checks.level(level)
     gaps, errors = np.atleast_2d(result.local - result.center, result.local_se)
     groups, reach = result.groups, -NormalDist().inv_cdf((1 - level) / 2)
     figure, panels = _panels(result, 5.5, 4.2)

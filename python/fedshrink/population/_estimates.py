@@ -115,9 +115,7 @@ class Estimates(Printed):
         Raises:
             ValueError: If `level` is not between 0 and 1.
         """
-        if not 0 < checks.number("level", level) < 1:
-            raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level}")
-        low, high = self._doubting.interval(level)
+        low, high = self._doubting.interval(checks.level(level))
         return low[self._rows], high[self._rows]
 
     @cached_property

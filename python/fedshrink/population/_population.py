@@ -70,7 +70,7 @@ class Population(Printed):
         undo[0, 1:] = -structure.origins / structure.units
         values, variances = (
             undo @ center.coefficients,
-            np.einsum("ab,bdc,ad->ac", undo, center.covariance, undo),
+            np.einsum("ab,bdc,ad->ac", undo, center.error_cov, undo),
         )
         values[0] -= (mix.overall * mix.coefficients).sum(0)
         variances[0] += np.einsum("ac,abc,bc->c", mix.overall, mix.covariance, mix.overall) - 2 * (

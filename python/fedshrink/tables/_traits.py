@@ -142,7 +142,7 @@ def read_traits(rows: Rows, **given: Any) -> tuple[Records, Traits]:
     named = {role: {} if given[role] is None else _named(role, given[role], rows.source) for role in given}
     if len(named["weights"]) > 1:
         raise ValueError(f"weights must be one column, not {listing(named['weights'])}")
-    if twice := named["covariates"].keys() & (named["adjust"].keys() | named["parent"].keys()):
+    if twice := named["covariates"].keys() & named["adjust"].keys():
         raise ValueError(f"column {listing(twice)} is given two roles; choose one")
     for name, weights in named["weights"].items():
         rows = replace(rows, records=_Describer(rows).weighted(name, weights))

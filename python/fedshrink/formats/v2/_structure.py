@@ -22,6 +22,7 @@ def structure_fields(structure: Structure, center: Center, adjustment: Adjustmen
         "units": structure.units,
         "coefficients": center.coefficients,
         "coefficient_cov": center.covariance,
+        "coefficient_error_cov": center.error_cov,
         "parents": structure.parents,
         "parent_effects": center.effects,
         "parent_effect_var": center.effect_var,
@@ -79,6 +80,7 @@ def read_structure(stored: Document, width: int) -> tuple[Structure, Center, Adj
         values("parent_effects", rows),
         stored.array("parent_effect_var", (rows, width), 0.0, _MOST_VARIANCE),
         values("parent_loadings", terms, rows, most=1e6),
+        covariance("coefficient_error_cov", terms),
     )
     adjustment = Adjustment(
         values("mix_coefficients", mixed),
