@@ -147,7 +147,10 @@ class Regression:
             weighted: Any = (
                 weights * (values if term == terms else covariates[:, term, None]) if term else weights
             )
-            self._products[:, term, :terms] = weighted.T @ covariates
+            # A plain sum is quicker than waking the threads of a matrix product.
+            self._products[:, term, :terms] = (
+                weighted.T @ covariates if terms > 1 else weighted.sum(0)[:, None]
+            )
             if design.parent_count:
                 self._sums[:, :, term] = group_sums(weighted, design.parents, design.parent_count + 1).T
         self._products[:, :terms, terms] = self._products[:, terms, :terms]
