@@ -6,6 +6,8 @@ python bench/score.py [SPLITS]
 import sys
 
 import data_sets
+import fedshrink as fs
+import numpy as np
 import scoring
 
 OPTIONS = {"reml": {"estimator": "reml"}, "auto": {}, "bits=3": {"bits": 3}}
@@ -30,7 +32,7 @@ def plain(splits: int) -> None:
             print(
                 f"| {name} ({data.groups.max() + 1}, {len(data.values)}) | {' | '.join(cells)} |", flush=True
             )
-    print(f"mmmec, with exposure: {scoring.thinned_score(data_sets.melanoma(), 0.5, splits):.3f}")
+    print(f"mmmec, with exposure: {scoring.thinned_score(data_sets.melanoma(), 0.2, splits):.3f}")
 
 
 def structured(splits: int) -> None:
@@ -51,9 +53,38 @@ def structured(splits: int) -> None:
     row(f"mmmec ({len(counties)})", scores)
 
 
+def check(tables: int = 40, groups: int = 200) -> None:
+    """`check` beside the true ratio of errors, on simulated tables whose groups have 1 to 29 records."""
+    rng = np.random.default_rng(0)
+    kinds = {
+        "normal": (lambda: rng.normal(0, 0.5, groups), rng.normal),
+        "binary, with a mean of 0.1": (lambda: rng.beta(2, 18, groups), lambda means: rng.binomial(1, means)),
+        "exponential": (lambda: rng.lognormal(0, 0.5, groups), rng.exponential),
+        "lognormal": (
+            lambda: rng.lognormal(0, 0.5, groups),
+            lambda means: rng.lognormal(np.log(means) - 0.5),
+        ),
+    }
+    print("| records | true ratio | mean score | its standard deviation | mean `score_se` |")
+    for name, (draw_means, draw_records) in kinds.items():
+        rows = []
+        for _ in range(tables):
+            means, owners = draw_means(), np.repeat(np.arange(groups), rng.integers(1, 30, groups))
+            result, checked = (
+                fs.fit(records := draw_records(means[owners]), owners),
+                fs.check(records, owners, splits=5),
+            )
+            errors = [np.sum((each[:, 0] - means) ** 2) for each in (result.estimate, result.local)]
+            rows.append([*errors, checked.score, checked.score_se])
+        shrunk, local, scores, errors = np.transpose(rows)
+        cells = (shrunk.sum() / local.sum(), scores.mean(), scores.std(), errors.mean())
+        print(f"| {name} | {' | '.join(f'{cell:.2f}' for cell in cells)} |")
+
+
 def main(splits: int = 400) -> None:
     plain(splits)
     structured(max(splits // 2, 1))
+    check()
 
 
 if __name__ == "__main__":

@@ -304,3 +304,9 @@ def test_a_long_level_is_known_when_read_as_a_number():
     assert (
         population.personalize(mine.assign(kind=12345678)).estimate == population.personalize(mine).estimate
     )
+
+
+def test_values_too_small_for_a_coded_adjustment_are_refused():
+    table, _ = draw(np.random.default_rng(8), 30)
+    with pytest.raises(ValueError, match="rescale them"):
+        fs.fit(table.assign(y0=table.y0 * 1e-70), "g", "y0", 3, adjust="age")

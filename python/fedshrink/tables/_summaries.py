@@ -12,7 +12,9 @@ from fedshrink._base.arrays import Flags, Floats
 from fedshrink._base.text import counted, listing
 from fedshrink.summaries import (
     Counts,
+    MeanVariances,
     Moments,
+    RecordVariance,
 )
 from fedshrink.tables._columns import as_floats, is_pandas
 from fedshrink.tables._labels import Labels, Names, column_names, text_column
@@ -66,6 +68,21 @@ class Summaries:
     def sample_var(self) -> Floats:
         """The sample variance of each client's records, in squared units. 0 where it is not known."""
         return self.moments.sample_var
+
+    @property
+    def dof(self) -> Counts:
+        """The degrees of freedom of `sample_var`."""
+        return self.moments.dof
+
+    @property
+    def mean_var(self) -> Floats | None:
+        """The variance of each mean, in squared units, if the caller gave it or a standard error."""
+        return evidence.variance if isinstance(evidence := self.moments.evidence, MeanVariances) else None
+
+    @property
+    def noise_var(self) -> Floats | None:
+        """The variance of one record in each column, in squared units, if the caller gave it."""
+        return evidence.variance if isinstance(evidence := self.moments.evidence, RecordVariance) else None
 
     @classmethod
     def from_means(

@@ -21,7 +21,7 @@ _BETWEEN_TEXTS, _AFTER_TEXTS = b"\xff", b"\xfe"
 # Cross-products of fewer records than this, beyond one for each term, would give the records away.
 _SPARE_RECORDS = 3
 _MOST_TERMS = 1000
-_LARGEST_TRAIT, _LARGEST_FACTOR = 1e31, 1e38
+_LARGEST_TRAIT, _SMALLEST_FACTOR, _LARGEST_FACTOR = 1e31, 1e-36, 1e38
 
 
 def _is_number(terms: Sequence[Term]) -> Flags:
@@ -38,8 +38,9 @@ def _factors(rows: Floats) -> Floats:
     size = rows.shape[2]
     triangles = np.zeros((len(rows), rows.shape[3], size, size))
     triangles[:, :, : rows.shape[1]] = np.linalg.qr(rows.transpose(0, 3, 1, 2), mode="r")
-    if np.abs(triangles).max() > _LARGEST_FACTOR:
-        raise ValueError("a coded round can adjust only values under 1e38 in size")
+    lengths = np.abs(triangles).max(axis=-2)
+    if (lengths > _LARGEST_FACTOR).any() or ((lengths > 0) & (lengths < _SMALLEST_FACTOR)).any():
+        raise ValueError("a coded round can adjust only values that vary by 1e-36 to 1e38; rescale them")
     return np.asarray(triangles[(..., *np.triu_indices(size))])
 
 
