@@ -83,7 +83,8 @@ def test_the_command_says_in_one_line_that_its_cluster_is_gone(lose, words):
         threads_per_worker=1,
         dashboard_address="127.0.0.1:0",
     ) as cluster:
-        arguments = f"{COMMAND} --trials 1000000 --scheduler {cluster.scheduler_address}".split()
+        endless = COMMAND.replace("--trials 40", "--trials 1000000")
+        arguments = f"{endless} --scheduler {cluster.scheduler_address}".split()
         with subprocess.Popen([sys.executable, "-m", "fedshrink", *arguments], stderr=subprocess.PIPE) as run:
             try:
                 deadline = time.monotonic() + 60
