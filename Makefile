@@ -39,7 +39,7 @@ bench: .venv/bench.stamp
 	$(BIN)/pytest bench -q -W default --benchmark-quiet $(ARGS)
 
 # Ten minutes on each check; `make -j2 fuzz` runs two at a time. It takes nightly Rust and cargo-fuzz.
-fuzz: $(addprefix fuzz-,frame range zipf layered folded paper parcel)
+fuzz: $(addprefix fuzz-,frame range zipf layered folded paper polar parcel)
 
 fuzz-%:
 	mkdir -p rust/fuzz/corpus/$*

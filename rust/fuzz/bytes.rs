@@ -13,7 +13,8 @@ static CHECK: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("CHECK"
     Ok("layered") => fuzzing::layered,
     Ok("folded") => fuzzing::folded,
     Ok("paper") => fuzzing::paper,
-    _ => panic!("set CHECK to frame, parcel, range, zipf, layered, folded or paper"),
+    Ok("polar") => fuzzing::polar,
+    _ => panic!("set CHECK to frame, parcel, range, zipf, layered, folded, paper or polar"),
 });
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| CHECK(data));

@@ -13,7 +13,7 @@ from fedshrink._base.arrays import Floats
 from fedshrink.channel import _arguments
 from fedshrink.channel._arguments import LAST_STREAM, MAX_DIM, Message
 
-Method = Literal["folded", "layered", "paper"]
+Method = Literal["folded", "layered", "paper", "polar"]
 # In the order that the core keeps them.
 _ScaleName = Literal["noise_std", "signal_std", "center"]
 
@@ -31,7 +31,7 @@ def expected_bits(dim: int, snr: float, *, method: Method = "folded", block: int
     The mutual information is 0.5 log2(1 + snr). A payload is whole bytes, and at least one. Short messages
     and weak signals have no accurate formula, so they are measured on seeded vectors. That takes up to 0.2 s,
     or seconds for the paper method's largest blocks. The result is good to a few percent, or for the paper
-    method to a third of a bit a block.
+    method to a third of a bit a block. The polar method's comes from a table, at once for any arguments.
 
     Args:
         dim: The length of a vector, from 1 to 2**31.
@@ -48,7 +48,7 @@ def expected_bits(dim: int, snr: float, *, method: Method = "folded", block: int
     _, block, dim = _checked_method_block_dim(method, block, dim)
     bits = _core.expected_bits(method, block, dim, snr := checks.number("snr", snr, 0, 2.0**84))
     # The formula takes the rounding to bytes at its mean. A few coordinates vary too little for that.
-    if snr >= 0.05 and bits * dim >= (16 if dim >= 8 else 40):
+    if method == "polar" or (snr >= 0.05 and bits * dim >= (16 if dim >= 8 else 40)):
         return bits
     return _measured_bits(dim, snr, method, block)
 
@@ -79,9 +79,11 @@ class Channel:
         signal_std: How far x usually lies from `center`. A wrong guess costs bits, never accuracy.
         center: Where x usually lies.
         seed: The key of the shared randomness, from 0 to 2**128 - 1.
-        method: "folded" takes the fewest bits, and "layered" the least time. "paper" is the
-            published search, which refuses an x too far out for its 127-bit index.
-        block: Coordinates searched together, 8 by default. Larger blocks save bits and cost time.
+        method: "polar" takes the fewest bits on all but short vectors, where "folded" does, and
+            "layered" takes the least time. "paper" is the published search, which refuses an x too
+            far out for its 127-bit index.
+        block: Coordinates that the folded and paper methods search together, 8 by default. Larger
+            blocks save bits and cost time.
         framed: Whether a message carries five more bytes, which reveal damage and wrong settings.
 
     Raises:

@@ -13,8 +13,14 @@ use crate::{BitReader, BitWriter, Channel, Envelope, Method, Parcel, Settings, Z
 fn channel(data: &[u8], method: impl Fn(usize) -> Method, framed: bool) -> Option<(Channel, &[u8])> {
     let (&[size, rate, block, scales], rest) = data.split_first_chunk()?;
     let method = method(usize::from(block));
-    let long = if matches!(method, Method::Paper(_)) { 2049 } else { 16_385 };
-    let dim = if size == 255 { long } else { 1 + usize::from(size % 40) };
+    let dim = match (size, method) {
+        (255, Method::Paper(_)) => 2049,
+        (255, Method::Polar) => 131_073,
+        (255, _) => 16_385,
+        // Only a longer chunk has nodes of every kind.
+        (200.., Method::Polar) => 37 * usize::from(size - 198),
+        _ => 1 + usize::from(size % 40),
+    };
     let mut settings =
         Settings { method, framed, ..Settings::new(dim, (6.0 - f64::from(rate) / 5.5).exp2(), 7) };
     if scales % 2 == 1 {
@@ -27,7 +33,7 @@ fn channel(data: &[u8], method: impl Fn(usize) -> Method, framed: bool) -> Optio
 /// A message made from the bytes, if its search is short.
 fn honest_message(channel: &Channel, bytes: &[u8]) -> Option<Vec<u8>> {
     let Settings { dim, method, noise_std, .. } = channel.settings();
-    if *dim > 40 || matches!(method, Method::Paper(Some(4..))) {
+    if *dim > 2048 || matches!(method, Method::Paper(Some(4..))) {
         return None;
     }
     let value = |i: usize| {
@@ -64,10 +70,15 @@ pub fn paper(data: &[u8]) {
     bare(data, |block| Method::Paper(Some(1 + block % 16)));
 }
 
+/// The same for the polar method.
+pub fn polar(data: &[u8]) {
+    bare(data, |_| Method::Polar);
+}
+
 /// Any bytes are safe to open, and a framed message that is flipped, cut or extended is refused.
 pub fn frame(data: &[u8]) {
-    let methods = [Method::Layered, Method::Folded(8), Method::Paper(Some(1))];
-    let Some((channel, bytes)) = channel(data, |choice| methods[choice % 3], true) else { return };
+    let methods = [Method::Layered, Method::Folded(8), Method::Paper(Some(1)), Method::Polar];
+    let Some((channel, bytes)) = channel(data, |choice| methods[choice % 4], true) else { return };
     let _ = (channel.decode_one(bytes, 1), Envelope::new(7).open(1, bytes, &mut [0; 3]));
     if let (Some(mut message), [.., place, bit]) = (honest_message(&channel, bytes), bytes) {
         let place = usize::from(*place) % message.len();
@@ -153,7 +164,7 @@ mod tests {
     fn seeded_bytes_find_no_fault() {
         for words in words(24_000).chunks(8) {
             let bytes: &[u8] = bytemuck::cast_slice(&words[1..]);
-            for check in [layered, folded, paper, frame, parcel, range, zipf] {
+            for check in [layered, folded, paper, polar, frame, parcel, range, zipf] {
                 check(&bytes[..words[0] as usize % bytes.len()]);
             }
         }

@@ -149,6 +149,20 @@ impl<'a> Decoder<'a> {
         self.position += shift as usize / 8;
     }
 
+    /// Reads one of two symbols that part at `split` out of `2^bits`, without dividing. True is the first.
+    #[inline(always)]
+    pub fn take_either(&mut self, split: u64, bits: u32) -> bool {
+        self.unit = self.range >> bits;
+        if self.offset >= self.unit << bits {
+            self.refuse();
+            self.offset = 0;
+        }
+        let first = self.offset < self.unit * split;
+        let (start, width) = std::hint::select_unpredictable(first, (0, split), (split, (1 << bits) - split));
+        self.take(start, width);
+        first
+    }
+
     #[inline(always)]
     fn raw(&mut self, count: u32) -> u64 {
         let value = self.peek(count);

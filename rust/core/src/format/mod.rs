@@ -40,21 +40,25 @@ impl Version {
 #[derive(Clone, Copy)]
 pub enum Frame {
     V1(v1::Frame),
+    /// Format 2 keeps the frame of format 1, under its own headers.
+    V2(v1::Frame),
 }
 
 impl Frame {
     /// Starts a message at the end of `out`.
     pub fn begin(self, seed: &Seed, stream: u64, out: &mut Vec<u8>) -> v1::FrameWriter {
         match self {
-            Self::V1(frame) => frame.begin(seed, stream, out),
+            Self::V1(frame) | Self::V2(frame) => frame.begin(seed, stream, out),
         }
     }
 
     /// Checks a message and returns its payload.
     pub fn open<'a>(self, seed: &Seed, stream: u64, message: &'a [u8]) -> Result<&'a [u8], Damage> {
         match (Version::of(message)?, self) {
-            (Version::V1, Self::V1(frame)) => frame.open(seed, stream, message),
-            (Version::V2, _) => Err(Damage::Foreign),
+            (Version::V1, Self::V1(frame)) | (Version::V2, Self::V2(frame)) => {
+                frame.open(seed, stream, message)
+            }
+            _ => Err(Damage::Foreign),
         }
     }
 }

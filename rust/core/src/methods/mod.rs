@@ -3,17 +3,20 @@
 mod folded;
 mod layered;
 pub mod paper;
+mod polar;
 
 use fearless_simd::Simd;
 
 use self::folded::Folded;
 use self::layered::Quantizers;
 use self::paper::Paper;
+use self::polar::Polar;
 use crate::coding::range::{Decoder, Encoder};
 use crate::error::{Damage, Error};
 use crate::format::Frame;
 use crate::format::v1::chunks::{LATTICE_CHUNK, PAPER_CHUNK};
 use crate::format::v1::{self, Kind};
+use crate::format::v2;
 use crate::partition::Partition;
 use crate::random::coins::Coins;
 use crate::workers::Watch;
@@ -23,10 +26,12 @@ use crate::workers::Watch;
 pub enum Method {
     /// A dithered quantizer with a random step: the fastest.
     Layered,
-    /// The Poisson argmin on a torus, in blocks of at most this size: the fewest bits.
+    /// The Poisson argmin on a torus, in blocks of at most this size.
     Folded(usize),
     /// The Poisson argmin as published, in blocks of at most this size, or of one that suits the rate.
     Paper(Option<usize>),
+    /// Binary digits of the output, drawn for a whole chunk at once: the fewest bits on long vectors.
+    Polar,
 }
 
 /// The method that really runs, with its block size.
@@ -35,6 +40,7 @@ pub enum Codec {
     Layered,
     Folded(usize),
     Paper(usize),
+    Polar,
 }
 
 impl Method {
@@ -47,14 +53,15 @@ impl Method {
             ("folded", _) => Self::Folded(block.unwrap_or(v1::DEFAULT_FOLDED_BLOCK)),
             ("paper", _) => Self::Paper(block),
             ("layered", None) => Self::Layered,
-            ("layered", _) => {
-                return Err(Error::Setting(
-                    "block must be None for the layered method, which has no blocks".into(),
-                ));
+            ("polar", None) => Self::Polar,
+            ("layered" | "polar", _) => {
+                return Err(Error::Setting(format!(
+                    "block must be None for the {name} method, which has no blocks"
+                )));
             }
             _ => {
                 return Err(Error::Setting(format!(
-                    "method must be 'folded', 'layered' or 'paper', not {name:?}"
+                    "method must be 'folded', 'layered', 'paper' or 'polar', not {name:?}"
                 )));
             }
         };
@@ -63,11 +70,13 @@ impl Method {
 
     /// The frame of the method's messages. A method stays in the format that brought it in.
     pub(crate) fn frame(self, dim: usize, codec: Codec, scales: [&[f64]; 3]) -> Frame {
-        let in_v1 = |kind| Frame::V1(v1::Frame::new(kind, v1::fingerprint(dim, codec.block(), scales)));
+        let fingerprint = v1::fingerprint(dim, codec.block(), scales);
+        let in_v1 = |kind| Frame::V1(v1::Frame::new(kind, fingerprint));
         match self {
             Self::Layered => in_v1(Kind::Layered),
             Self::Folded(_) => in_v1(Kind::Folded),
             Self::Paper(_) => in_v1(Kind::Paper),
+            Self::Polar => Frame::V2(v1::Frame::with_header(v2::POLAR_HEADER, fingerprint)),
         }
     }
 
@@ -82,6 +91,7 @@ impl Method {
         };
         Ok(match self {
             Self::Layered => Codec::Layered,
+            Self::Polar => Codec::Polar,
             Self::Folded(block) => {
                 let codec = Codec::Folded(within(block, folded::MAX_BLOCK)?);
                 let size = Partition::new(codec.chunks(dim).largest(), block).largest();
@@ -98,7 +108,7 @@ impl Codec {
     /// The largest block allowed, or 0 if there are no blocks.
     pub fn block(self) -> usize {
         match self {
-            Self::Layered => 0,
+            Self::Layered | Self::Polar => 0,
             Self::Folded(block) | Self::Paper(block) => block,
         }
     }
@@ -108,12 +118,17 @@ impl Codec {
         match self {
             Self::Layered | Self::Folded(_) => Partition::new(dim, LATTICE_CHUNK),
             Self::Paper(_) => Partition::new(dim, PAPER_CHUNK),
+            Self::Polar => Partition::new(dim, v2::POLAR_CHUNK),
         }
     }
 
-    /// The mean bits that a chunk loses by ending on a byte boundary.
+    /// The mean bits that a chunk loses by ending on a byte boundary, unless [`Self::expected_bits`] counts them.
     pub fn ending_bits(self) -> f64 {
-        if matches!(self, Self::Paper(_)) { 3.5 } else { 4.5 }
+        match self {
+            Self::Layered | Self::Folded(_) => 4.5,
+            Self::Paper(_) => 3.5,
+            Self::Polar => 0.0,
+        }
     }
 
     /// The mean cost in bits of a typical coordinate, in a chunk of a given length.
@@ -123,6 +138,7 @@ impl Codec {
             Self::Layered => layered::expected_bits(snr),
             Self::Folded(block) => folded::expected_bits(snr, mean_size(block)),
             Self::Paper(block) => paper::expected_bits(snr, mean_size(block)),
+            Self::Polar => polar::expected_bits(length, snr),
         }
     }
 
@@ -131,6 +147,7 @@ impl Codec {
         let size = |block: usize| Partition::new(length, block).largest();
         match self {
             Self::Layered => 8,
+            Self::Polar => 20,
             Self::Folded(block) => 24 + (folded::expected_candidates(size(block)) / 32.0) as usize,
             Self::Paper(block) => 400 << size(block),
         }
@@ -144,6 +161,7 @@ pub struct Coders {
     layered: Quantizers,
     folded: Folded,
     pub paper: Paper,
+    polar: Polar,
     buffer: Vec<u8>,
 }
 
@@ -165,6 +183,10 @@ impl Coders {
         match codec {
             Codec::Layered => self.layered.encode(coins, x, snr, &mut encoder),
             Codec::Folded(block) => self.folded.encode(simd, coins, block, x, snr, &mut encoder),
+            Codec::Polar => simd.vectorize(
+                #[inline(always)]
+                || self.polar.encode(simd, coins, x, snr, &mut encoder),
+            ),
             Codec::Paper(block) => {
                 return simd.vectorize(
                     #[inline(always)]
@@ -190,6 +212,7 @@ impl Coders {
         match codec {
             Codec::Layered => self.layered.decode(simd, coins, y, snr, &mut decoder),
             Codec::Folded(block) => self.folded.decode(simd, coins, block, y, snr, &mut decoder),
+            Codec::Polar => self.polar.decode(simd, coins, y, snr, &mut decoder),
             Codec::Paper(block) => {
                 self.paper.rebuild(coins, block, &paper::read_indices(block, snr, payload)?, y, snr);
                 return Ok(());

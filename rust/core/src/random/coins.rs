@@ -25,6 +25,14 @@ pub enum Purpose {
     Unfold = 5,
     /// The roots of the paper method's trees.
     Tree = 6,
+    /// The polar method's first dithers.
+    Dither = 7,
+    /// The dither that follows a refused one, and the rest of the coin that refuses.
+    Retry = 8,
+    /// The thresholds of a digit's bits.
+    Digit = 9,
+    /// The rest of the coin that chooses among the copies of a polar place.
+    Copy = 10,
 }
 
 /// The seed, ready for use.
