@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from fedshrink import channel
-from fedshrink.channel import VERSION, Channel, DecodeError
+from fedshrink.channel import VERSION, Channel, DecodeError, compress, decompress, noise_std_of
 
 if TYPE_CHECKING:
     from fedshrink import bounds, estimators, plot, protocols, reference, regret, simulation
@@ -31,8 +31,11 @@ __all__ = [
     "bounds",
     "channel",
     "check",
+    "compress",
+    "decompress",
     "estimators",
     "fit",
+    "noise_std_of",
     "plot",
     "protocols",
     "reference",

@@ -11,5 +11,16 @@ from fedshrink.channel._channel import Channel, expected_bits
 from fedshrink.channel._channel import Method as Method
 from fedshrink.channel._channel import decode_each as decode_each
 from fedshrink.channel._zipf import ZipfCode
+from fedshrink.channel.tensors import compress, decompress, memory_to_decode, noise_std_of
 
-__all__ = ["Channel", "DecodeError", "ZipfCode", "expected_bits", "simd_name"]
+__all__ = [
+    "Channel",
+    "DecodeError",
+    "ZipfCode",
+    "compress",
+    "decompress",
+    "expected_bits",
+    "memory_to_decode",
+    "noise_std_of",
+    "simd_name",
+]
