@@ -6,7 +6,7 @@ RUST := Cargo.toml Cargo.lock $(shell find rust/core rust/bindings -name '*.rs' 
 PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest
 ON_ALL_CORES := --numprocesses logical --maxprocesses 8 --dist worksteal
 
-.PHONY: demo lint quick test test-flower test-others bench fuzz format
+.PHONY: demo lint quick test test-flower test-fedavg test-others bench fuzz format
 
 demo: .venv/demo.stamp
 	$(BIN)/fedshrink estimate examples/flights.csv --by group --bits 3
@@ -23,17 +23,20 @@ lint: .venv/dev.stamp
 quick: lint
 	$(PYTEST) $(ON_ALL_CORES) -m 'not slow'
 
-# The Flower federation mostly waits, so it runs beside the other tests.
+# The Flower federations mostly wait, so they run beside the other tests.
 test: lint
-	$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-flower test-others
+	$(MAKE) --no-print-directory --jobs 3 --keep-going --output-sync test-flower test-fedavg test-others
 
 test-flower: .venv/dev.stamp
 	$(PYTEST) tests/test_flower.py
 
-# Cargo would otherwise try to share make's two jobs.
+test-fedavg: .venv/dev.stamp
+	$(PYTEST) tests/test_fedavg.py
+
+# Cargo would otherwise try to share make's jobs.
 test-others: .venv/dev.stamp
 	MAKEFLAGS= cargo test --locked -p fedshrink-core
-	$(PYTEST) $(ON_ALL_CORES) --ignore tests/test_flower.py
+	$(PYTEST) $(ON_ALL_CORES) --ignore tests/test_flower.py --ignore tests/test_fedavg.py
 
 bench: .venv/bench.stamp
 	$(BIN)/pytest bench -q -W default --benchmark-quiet $(ARGS)

@@ -1,8 +1,9 @@
 """Starts a Flower federation on this machine, runs the app on it once, and stops it.
 
-    python examples/flower/federation.py FOLDER
+    python examples/flower/federation.py FOLDER [APP]
 
-The population, each node's estimates and the logs are left in FOLDER.
+The population, each node's estimates and the logs are left in FOLDER. APP is another app's folder, such as
+examples/fedavg.
 """
 
 import json
@@ -92,9 +93,13 @@ class Federation:
 
     def run(self, **settings):
         """One round. Returns what the server printed."""
-        settings = {"nodes": len(self.nodes), "population": str(self.folder / "population.json")} | settings
+        return self.run_app(APP, **{"population": str(self.folder / "population.json")} | settings)
+
+    def run_app(self, app, **settings):
+        """Runs the app in this folder. Returns what the server printed."""
+        settings = {"nodes": len(self.nodes)} | settings
         config = " ".join(f"{name}={value!r}" for name, value in settings.items())
-        printed = self._flwr("run", str(APP), "here", "--stream", "--run-config", config)
+        printed = self._flwr("run", str(app), "here", "--stream", "--run-config", config)
         # The command succeeds even if the ServerApp does not.
         runs = json.loads(self._flwr("list", "here", "--format", "json"))["runs"]
         if any(run["status"] != "finished:completed" for run in runs):
@@ -111,7 +116,7 @@ def federation(folder, clients=CLIENTS):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
     with federation(sys.argv[1]) as running:
-        print(running.run())
+        print(running.run_app(sys.argv[2]) if sys.argv[2:] else running.run())

@@ -1,4 +1,4 @@
-"""A round of the protocol on Flower's message API. It needs the 'flower' extra."""
+"""A round, and compressed model updates, on Flower's message API. They need the 'flower' extra."""
 
 try:
     import flwr  # noqa: F401
@@ -7,5 +7,6 @@ except ImportError:
 
 from fedshrink.federated.flower._client import client_app
 from fedshrink.federated.flower._server import Round, run_round, server_app
+from fedshrink.federated.flower._updates import CompressedUpdates, compression_mod
 
-__all__ = ["Round", "client_app", "run_round", "server_app"]
+__all__ = ["CompressedUpdates", "Round", "client_app", "compression_mod", "run_round", "server_app"]
