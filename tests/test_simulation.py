@@ -49,7 +49,7 @@ def test_two_bits_come_near_the_lower_bound():
 
 
 def test_a_low_budget_goes_to_a_subset():
-    scheme = plan_scheme(Setting(200, 10, 256, population_var=0.09), bits=0.25)
+    scheme = plan_scheme(Setting(200, 10, 256, population_var=0.09), bits=0.25, one_round=True)
     assert scheme.coordinates < 64
     assert np.ptp(np.bincount(scheme.schedule().ravel())) <= 1
 
@@ -94,3 +94,17 @@ def test_progress_shows_during_a_long_trial(capsys):
 
     run_trials([Experiment(trial, 1.0)], 2, 0, None, progress=True)
     assert ticked()
+
+
+@pytest.mark.parametrize(("bits", "most"), [(2, 1.04), (1, 1.10), (0.5, 1.25)])
+def test_long_messages_come_near_the_bound(bits, most):
+    result = fs.simulate(users=100, samples=10, dim=4096, bits=bits, trials=6)
+    assert result.payload_bits_per_coordinate == pytest.approx(bits, rel=0.02)
+    assert result.regret == pytest.approx(result.predicted_regret, rel=0.03)
+    assert 1 < result.predicted_regret / float(result.lower_bound) <= most
+    at_once = fs.simulation.plan_scheme(result.scheme.setting, bits=bits, one_round=True)
+    assert (at_once.method, at_once.one_round, at_once.regret > result.predicted_regret) == (
+        "polar",
+        True,
+        True,
+    )

@@ -166,8 +166,9 @@ def personalized_regret(
 ) -> Bound:
     """The van Trees bound: d R0 m / (1 + (m - 1)(1 - 4**(-bits / d)) + kappa v / D**2).
 
-    It holds for one round of messages whose fixed length, entropy, prefix-free mean length or mutual
-    information is at most `bits`, at every mean in the ball. Where lengths vary up to L bits, pass L + 1.
+    It holds for one message a user, sent at once or in turn, whose fixed length, entropy, prefix-free
+    mean length or mutual information is at most `bits` on average over the users, at every mean in the
+    ball. Where lengths vary up to L bits, pass L + 1.
 
     Args:
         users: The number of users, m.
@@ -193,7 +194,9 @@ def personalized_regret(
         - (users - 1) * math.expm1(-math.log(4) * bits / dim)
         + ball_prior_information(dim) * model.total_var / radius / radius
     )
-    return Bound(dim * model.unit * users / information, "van Trees", _ONE_ROUND, _describe_ball(radius))
+    return Bound(
+        dim * model.unit * users / information, "van Trees", ProtocolClass.SEQUENTIAL, _describe_ball(radius)
+    )
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from fedshrink.channel._arguments import message_bytes as message_bytes
 from fedshrink.channel._channel import Channel, expected_bits
 from fedshrink.channel._channel import Method as Method
 from fedshrink.channel._channel import decode_each as decode_each
+from fedshrink.channel._choosing import least_noisy as least_noisy
 from fedshrink.channel._zipf import ZipfCode
 from fedshrink.channel.tensors import compress, decompress, memory_to_decode, noise_std_of
 

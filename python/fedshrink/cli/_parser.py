@@ -257,6 +257,7 @@ def _problem_options(parser: argparse.ArgumentParser) -> None:
     paper.add_argument("--population-var", type=float, metavar="V", help="of true means (default: 1)")
     paper.add_argument("--max-population-var", type=float, metavar="V", help="the most to allow for")
     paper.add_argument("--known-variance", action="store_true", default=None, help="users know it")
+    paper.add_argument("--one-round", action="store_true", default=None, help="no stages: all send at once")
     paper.add_argument("--block", type=int, metavar="B", help="coordinates searched together")
 
     lecture = parser.add_argument_group("the lecture's problems")

@@ -13,7 +13,7 @@ _SETTING = ("sample_var", "population_var", "max_population_var", "radius")
 _LECTURE = ("epsilon", "within")
 # The options that only some problems have.
 _OWN_OPTIONS = {
-    "personalized": (*_SETTING, "samples", "scheme", "known_variance", "block"),
+    "personalized": (*_SETTING, "samples", "scheme", "known_variance", "block", "one_round"),
     "bernoulli": _LECTURE,
     "gaussian": (*_LECTURE, "radius", "sample_var"),
     "distribution": _LECTURE,
@@ -41,7 +41,7 @@ def setting_of(options: Namespace) -> simulation.Setting:
 
 
 def scheme_options(options: Namespace) -> dict[str, Any]:
-    return _given(options, "known_variance", "block")
+    return _given(options, "known_variance", "block", "one_round")
 
 
 def problem_of(options: Namespace) -> tuple[protocols.Problem, Constraint, ProtocolClass]:

@@ -8,10 +8,10 @@ import numpy as np
 
 from fedshrink._base import checks
 from fedshrink._base.arrays import Flags, Floats, ratio
-from fedshrink.channel import Channel
+from fedshrink.channel import Channel, Method, expected_bits, least_noisy
 from fedshrink.federated._schedule import LEAST_BITS, MOST_BITS, NARROW_COLUMNS, plan_schedule
 from fedshrink.formats import Wire
-from fedshrink.formats.v2 import Kind, Wire2, count_bits, kind_for, kind_of
+from fedshrink.formats.v2 import Kind, Schedule, Wire2, count_bits, kind_for, kind_of
 from fedshrink.model import Model, column_quantile, typical_variance
 from fedshrink.summaries import LARGEST, SMALLEST, MeanVariances, Moments, Roles, Support, Supports
 
@@ -115,6 +115,18 @@ class Scales:
         )
 
 
+def _channel(width: int, schedule: Schedule, bits: float) -> tuple[float, Method]:
+    """The channel's noise at `bits` for each number, and the method that is cheapest at this width."""
+    if width > NARROW_COLUMNS:
+        channel = least_noisy(width, bits, [("folded", None), ("polar", None)])
+        return float(channel.noise_std), channel.method
+    # A short message's last byte is not charged to its means, or small budgets could not be kept.
+    noise_std = float(Channel.for_bits(4096, bits, seed=0).noise_std)
+    length = width * (2 if schedule.senders > 0.5 else 1)
+    methods: tuple[Method, ...] = ("folded", "polar")
+    return noise_std, min(methods, key=lambda method: expected_bits(length, noise_std**-2, method=method))
+
+
 def plan_wire(
     columns: tuple[str, ...],
     scales: Scales,
@@ -152,7 +164,7 @@ def plan_wire(
         _coarse(scales.typical_size, scales.typical_size),
         scales.support,
         reporters,
-        float(Channel.for_bits(4096, number_bits, seed=0).noise_std),
+        *_channel(len(columns), schedule, number_bits),
         schedule,
         fresh_or_checked(seed),
         round,

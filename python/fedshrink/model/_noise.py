@@ -150,7 +150,7 @@ class SpreadEvidence:
         raw = VarianceLaw(size, self._dof, self._variance + self._channel_var, self._scatter, logs)
         exponent = raw.power(-_MOST_EXPONENT, _MOST_EXPONENT)
         exponent = _posterior_mean(
-            exponent, raw.power_error_var(exponent), (size * np.minimum(self._dof, 1)).sum(0)
+            exponent, raw.power_error_var(exponent), (size * np.minimum(self._dof, 1) ** 2).sum(0)
         )
         law = (
             VarianceLaw(size, self._dof, self._variance, self._scatter, logs)

@@ -76,7 +76,16 @@ def regret(results: Sequence[Simulation]) -> Figure:
     schemes = [result.scheme for result in results]
     if len({scheme.setting for scheme in schemes}) != 1:
         raise ValueError("the simulations must be one or more, and share a setting")
-    options = {each.name: {"known_variance": each.known_variance, "block": each.block} for each in schemes}
+    # A block that the planner chose at one rate must not bind it at the others.
+    chosen = {each.name for each in schemes if each.block is None}
+    options = {
+        each.name: {
+            "known_variance": each.known_variance,
+            "block": None if each.name in chosen else each.block,
+            "one_round": all(other.one_round for other in schemes),
+        }
+        for each in schemes
+    }
     spent = [result.payload_bits_per_coordinate for result in results]
     return _regret_figure(schemes[0].setting, spent, options, results)
 
@@ -87,7 +96,7 @@ def planned_regret(setting: Setting, bits: Sequence[float] = (), **options: Any)
     Args:
         setting: The model and its sizes.
         bits: Payload bits a coordinate that the axis must reach, beside 0.5 to 10.
-        options: `known_variance` and `block`, for `simulation.plan_scheme`.
+        options: `known_variance`, `block` and `one_round`, for `simulation.plan_scheme`.
 
     Returns:
         The figure, with logarithmic axes. A curve leaves out the rates at which its scheme cannot run.

@@ -10,6 +10,7 @@ from fedshrink.simulation._schemes import (
     PaperScheme,
     Scheme,
     SchemeName,
+    StagedScheme,
     plan_bits,
     plan_scheme,
 )
@@ -27,6 +28,7 @@ __all__ = [
     "Setting",
     "Simulation",
     "Sizes",
+    "StagedScheme",
     "plan_bits",
     "plan_scheme",
     "simulate",

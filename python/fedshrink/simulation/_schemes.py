@@ -9,9 +9,9 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from fedshrink import estimators, regret
-from fedshrink._base import checks
+from fedshrink._base import checks, solve
 from fedshrink._base.arrays import Flags, Floats, Integers
-from fedshrink.channel import Channel, Method, expected_bits
+from fedshrink.channel import Channel, Method, expected_bits, least_noisy
 from fedshrink.simulation._setting import Setting
 
 SchemeName = Literal["own-sample", "paper"]
@@ -31,16 +31,19 @@ class Scheme(ABC):
         coordinates: How many coordinates each user sends, in rotation.
         block: The coordinates that the channel searches at once. None leaves it to the channel.
         known_variance: Whether the estimator is given the population's variance.
+        method: The channel's method.
     """
 
     name: ClassVar[SchemeName]
-    method: ClassVar[Method]
+    #: Whether every user sends without hearing from the server first.
+    one_round: ClassVar[bool] = True
 
     setting: Setting
     channel_var: float
     coordinates: int
     block: int | None = None
     known_variance: bool = False
+    method: Method = "folded"
 
     @property
     def bits(self) -> float:
@@ -71,7 +74,7 @@ class Scheme(ABC):
         """
 
     def channel(self, seed: int) -> Channel:
-        """The channel that every user sends through.
+        """The channel that users send through while nothing is known of mu.
 
         Args:
             seed: The seed that the users and the server share.
@@ -82,7 +85,10 @@ class Scheme(ABC):
         Raises:
             ValueError: If `Channel` refuses the seed or the scheme's parameters.
         """
-        noise_std, signal_std = math.sqrt(self.channel_var), math.sqrt(self.setting.signal_var)
+        return self._channel(seed, self.setting.signal_var)
+
+    def _channel(self, seed: int, signal_var: float) -> Channel:
+        noise_std, signal_std = math.sqrt(self.channel_var), math.sqrt(signal_var)
         return Channel(
             self.coordinates,
             noise_std,
@@ -115,13 +121,19 @@ class Scheme(ABC):
         x = checks.finite_array("x", x)
         if x.shape != (shape := (self.setting.users, self.setting.dim)):
             raise ValueError(f"x must have shape {shape}, not {x.shape}")
-        channel, cells = self.channel(seed), (np.arange(len(x))[:, None], self.schedule())
-        messages = channel.encode_batch(x[cells], threads=threads)
+        cells = np.arange(len(x))[:, None], self.schedule()
         y, sent = np.zeros(shape), np.zeros(shape, bool)
-        y[cells], sent[cells] = channel.decode_batch(messages, threads=threads), True
+        y[cells], messages = self._send(x[cells], seed, threads)
+        sent[cells] = True
         return self.estimate(x, y, sent), messages
 
+    def _send(self, x: Floats, seed: int, threads: int | None) -> tuple[Floats, list[bytes]]:
+        channel = self.channel(seed)
+        messages = channel.encode_batch(x, threads=threads)
+        return channel.decode_batch(messages, threads=threads), messages
 
+
+@dataclass(frozen=True)
 class PaperScheme(Scheme):
     """Theorem IV.3 as published: everyone applies eq. 8, or eq. 7, as printed to the decoded means.
 
@@ -131,9 +143,11 @@ class PaperScheme(Scheme):
         coordinates: How many coordinates each user sends, which must be all of them.
         block: The coordinates that the channel searches at once. None leaves it to the channel.
         known_variance: Whether the estimator is given the population's variance.
+        method: The channel's method.
     """
 
-    name, method = "paper", "paper"
+    name = "paper"
+    method: Method = "paper"
 
     @property
     def regret(self) -> regret.Regret:
@@ -161,9 +175,10 @@ class OwnSampleScheme(Scheme):
         coordinates: How many coordinates each user sends, in rotation.
         block: The coordinates that the channel searches at once. None leaves it to the channel.
         known_variance: Whether the estimator is given the population's variance.
+        method: The channel's method.
     """
 
-    name, method = "own-sample", "folded"
+    name = "own-sample"
 
     @property
     def regret(self) -> regret.Regret:
@@ -177,6 +192,75 @@ class OwnSampleScheme(Scheme):
     def estimate(self, x: Floats, y: Floats, sent: Flags) -> Floats:
         known = self.setting.population_var if self.known_variance else None
         return estimators.own_sample(x, y, self.setting.noise_var, self.channel_var, known, sent=sent)
+
+
+class StagedScheme(OwnSampleScheme):
+    """The own-sample scheme, with users in stages of doubling size.
+
+    Each stage codes its means about the server's estimate of mu so far, so only the first few users
+    pay bits for not knowing mu. The channel's noise is the same for all, and so is the estimator.
+
+    Attributes:
+        setting: The model and its sizes.
+        channel_var: The variance of the noise that the channel adds to each entry sent.
+        coordinates: How many coordinates each user sends, which must be all of them.
+        block: The coordinates that the channel searches at once. None leaves it to the channel.
+        known_variance: Whether the estimator is given the population's variance.
+        method: The channel's method.
+    """
+
+    one_round = False
+
+    def _stages(self) -> Iterator[tuple[slice, float, float]]:
+        """Each stage's users, the weight of earlier users' mean in its centre, and its signal variance."""
+        setting, start = self.setting, 0
+        unknown_var = setting.radius**2
+        own_var = setting.noise_var + (setting.max_population_var or setting.population_var)
+        while start < setting.users:
+            weight = start * unknown_var / (start * unknown_var + own_var + self.channel_var)
+            stop = min(2 * start + 1, setting.users)
+            yield slice(start, stop), weight, own_var + (1 - weight) * unknown_var
+            start = stop
+
+    @property
+    def bits(self) -> float:
+        """The expected payload bits for each coordinate, on average over the users."""
+        costs = (
+            (users.stop - users.start)
+            * expected_bits(
+                self.coordinates, signal_var / self.channel_var, method=self.method, block=self.block
+            )
+            for users, _, signal_var in self._stages()
+        )
+        return sum(costs) / self.setting.users
+
+    def _send(self, x: Floats, seed: int, threads: int | None) -> tuple[Floats, list[bytes]]:
+        y, messages = np.empty_like(x), []
+        for users, weight, signal_var in self._stages():
+            center = weight * y[: users.start].sum(0) / max(users.start, 1)
+            channel = self._channel(seed, signal_var)
+            streams = np.arange(users.start, users.stop)
+            messages += channel.encode_batch(x[users] - center, streams, threads)
+            y[users] = center + channel.decode_batch(messages[users], streams, threads)
+        return y, messages
+
+    @classmethod
+    def within(
+        cls, setting: Setting, bits: float, known_variance: bool, noisiest: float
+    ) -> "StagedScheme | None":
+        """The scheme that spends `bits`, or None if its channel's variance would be over `noisiest`.
+
+        `setting` and `known_variance` are as in `plan_scheme`.
+        """
+
+        def at(log_var: float) -> "StagedScheme":
+            return cls(setting, math.exp(log_var), setting.dim, None, known_variance, "polar")
+
+        # At this variance the information alone is over the budget.
+        least = math.log((setting.noise_var + setting.population_var) * 4.0 ** -(bits + 1))
+        if not at(least).bits > bits > at(math.log(noisiest)).bits:
+            return None
+        return at(solve.root(lambda log_var: at(log_var).bits - bits, least, math.log(noisiest), 1e-9))
 
 
 def _subset_sizes(setting: Setting, bits: float, known_variance: bool) -> Iterator[int]:
@@ -196,6 +280,7 @@ def plan_scheme(
     *,
     known_variance: bool = False,
     block: int | None = None,
+    one_round: bool = False,
 ) -> Scheme:
     """Plan the scheme with the least regret at a budget of bits.
 
@@ -203,10 +288,14 @@ def plan_scheme(
         setting: The model and its sizes.
         scheme: "own-sample" or "paper".
         bits: The payload bits a coordinate, at most 30. Without it, the paper's scheme has the parameters
-            of Theorem IV.3, and the own-sample scheme has the fewest bits that match that regret.
+            of Theorem IV.3, and the own-sample scheme has the fewest bits that match that regret in
+            one round.
         known_variance: Whether the estimator is given the population's variance.
-        block: The coordinates that the channel searches at once. By default the own-sample scheme takes 16,
-            and the paper's leaves it to the channel.
+        block: The coordinates that the channel searches at once. By default the own-sample scheme takes
+            whichever is cheaper of blocks of 16 and the polar method, and the paper's leaves it to the
+            channel.
+        one_round: Whether all users must send at once. Otherwise the own-sample scheme runs in
+            stages where that is better, and `bits` is the users' average.
 
     Returns:
         The scheme, with its predicted `regret` and `bits`.
@@ -217,14 +306,16 @@ def plan_scheme(
 
     >>> setting = Setting(users=1000, samples=10, dim=64)
     >>> round(plan_scheme(setting, "paper").bits, 1), round(plan_scheme(setting, "own-sample").bits, 1)
-    (9.6, 1.2)
+    (9.6, 1.1)
     """
     kind = PaperScheme if checks.choice("scheme", scheme, SCHEMES) == "paper" else OwnSampleScheme
     if bits is None:
         paper = setting.paper()
         if kind is PaperScheme:
             return PaperScheme(setting, paper.channel_var, setting.dim, block, known_variance)
-        return plan_bits(setting, paper.regret, scheme, known_variance=known_variance, block=block)
+        return plan_bits(
+            setting, paper.regret, scheme, known_variance=known_variance, block=block, one_round=True
+        )
     bits = checks.positive("bits", bits, MOST_BITS)
     if bits * setting.dim < LEAST_MESSAGE_BITS * (1 - 1e-12):
         raise ValueError(
@@ -232,26 +323,22 @@ def plan_scheme(
             "is whole bytes"
         )
     sizes = [setting.dim] if kind is PaperScheme else list(_subset_sizes(setting, bits, known_variance))
-    size_of_block = block if kind is PaperScheme or block is not None else 16
+    codes: list[tuple[Method, int | None]] = [("paper" if kind is PaperScheme else "folded", block)]
+    if kind is OwnSampleScheme and block is None:
+        codes = [("folded", 16), ("polar", None)]
     schemes: list[Scheme] = []
     for size in sizes:
         try:
-            channel = Channel.for_bits(
-                size, bits * setting.dim / size, seed=0, method=kind.method, block=size_of_block
-            )
+            channel = least_noisy(size, bits * setting.dim / size, codes)
         except ValueError:
             if schemes:  # The rate is too low for this many coordinates, and fewer will do.
                 break
             raise
-        schemes.append(
-            kind(
-                setting,
-                float(channel.noise_std) ** 2 * setting.signal_var,
-                size,
-                size_of_block,
-                known_variance,
-            )
-        )
+        channel_var = float(channel.noise_std) ** 2 * setting.signal_var
+        schemes.append(kind(setting, channel_var, size, channel.block, known_variance, channel.method))
+    if len(codes) > 1 and not one_round:
+        noisiest = 2 * max(each.channel_var for each in schemes)
+        schemes += filter(None, [StagedScheme.within(setting, bits, known_variance, noisiest)])
     return min(schemes, key=lambda each: each.regret)
 
 
@@ -262,6 +349,7 @@ def plan_bits(
     *,
     known_variance: bool = False,
     block: int | None = None,
+    one_round: bool = False,
 ) -> Scheme:
     """Plan the scheme with the fewest payload bits, to within 0.1%, that reaches a regret.
 
@@ -270,8 +358,11 @@ def plan_bits(
         regret: The most that the users' predicted total regret may be.
         scheme: "own-sample" or "paper".
         known_variance: Whether the estimator is given the population's variance.
-        block: The coordinates that the channel searches at once. By default the own-sample scheme takes 16,
-            and the paper's leaves it to the channel.
+        block: The coordinates that the channel searches at once. By default the own-sample scheme takes
+            whichever is cheaper of blocks of 16 and the polar method, and the paper's leaves it to the
+            channel.
+        one_round: Whether all users must send at once. Otherwise the own-sample scheme runs in
+            stages where that is better, and `bits` is the users' average.
 
     Returns:
         The scheme, whose `bits` are the answer.
@@ -283,7 +374,9 @@ def plan_bits(
     target = checks.positive("regret", regret)
 
     def at(bits: float) -> Scheme:
-        return plan_scheme(setting, scheme, bits, known_variance=known_variance, block=block)
+        return plan_scheme(
+            setting, scheme, bits, known_variance=known_variance, block=block, one_round=one_round
+        )
 
     low = max(LEAST_MESSAGE_BITS / setting.dim, 1e-3 if scheme == "own-sample" else 0.5)
     high = MOST_BITS if block is None or scheme == "own-sample" else min(MOST_BITS, 100 / block)

@@ -44,7 +44,12 @@ class Simulation(Printed):
         """The fields of the result, its scheme and its setting in one flat dict, ready for JSON."""
         scheme = asdict(self.scheme)
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        fields.update(scheme=self.scheme.name, lower_bound=float(self.lower_bound), **scheme.pop("setting"))
+        fields.update(
+            scheme=self.scheme.name,
+            one_round=self.scheme.one_round,
+            lower_bound=float(self.lower_bound),
+            **scheme.pop("setting"),
+        )
         return fields | scheme
 
     def _table(self) -> Table:
@@ -87,7 +92,9 @@ def _tabulated(results: Sequence[Simulation]) -> Table:
         title,
         header,
         rows,
-        ["Bits are for each coordinate. The lower bound is certified, for the ball's worst mean."],
+        ["Bits are for each coordinate. The lower bound is certified, for the ball's worst mean."]
+        + ["The own-sample scheme sends in stages; --one-round has all users send at once."]
+        * any(not each.scheme.one_round for each in results),
     )
 
 
@@ -162,6 +169,7 @@ def simulate(
     seed: int = 0,
     known_variance: bool = False,
     block: int | None = None,
+    one_round: bool = False,
     executor: Executor | None = None,
     progress: bool = False,
     **setting: float,
@@ -177,8 +185,8 @@ def simulate(
         trials: The number of trials, from 2 to 10**7.
         seed: The seed of all the trials, from 0 to 2**128 - 1.
         known_variance: Whether the estimator is given the population's variance.
-        block: The coordinates that the channel searches at once. By default the own-sample scheme takes 16,
-            and the paper's leaves it to the channel.
+        block: The coordinates that the channel searches at once. By default it is as in `plan_scheme`.
+        one_round: Whether all users must send at once, and not in stages.
         executor: Any `concurrent.futures.Executor` to run the trials on. The numbers do not depend on it.
         progress: Whether to show a progress bar.
         setting: The other fields of `simulation.Setting`. By default sigma_o = sigma = S = D = 1.
@@ -194,6 +202,11 @@ def simulate(
     True
     """
     planned = plan_scheme(
-        Setting(users, samples, dim, **setting), scheme, bits, known_variance=known_variance, block=block
+        Setting(users, samples, dim, **setting),
+        scheme,
+        bits,
+        known_variance=known_variance,
+        block=block,
+        one_round=one_round,
     )
     return sweep([planned], trials=trials, seed=seed, executor=executor, progress=progress)[0]

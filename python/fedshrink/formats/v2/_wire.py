@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from fedshrink._base.arrays import Flags, Floats, Integers, ratio
-from fedshrink.channel import FRAMING_BYTES, Channel, Envelope, Parcel, decode_each
+from fedshrink.channel import FRAMING_BYTES, Channel, Envelope, Method, Parcel, decode_each
 from fedshrink.formats._contrasts import Streams, contrasts, has_contrast
 from fedshrink.formats._digest import digest
 from fedshrink.formats._document import Document
@@ -64,6 +64,7 @@ class Wire2(Wire):
         support: The narrowest range that a column's records may have, or -1 if there is no guess.
         reporters: Clients with a lot over 1 less this say where their records' range is wider.
         channel_std: The channel's noise, in the unit of each number that is sent.
+        method: The channel's method.
     """
 
     version = 2
@@ -77,6 +78,7 @@ class Wire2(Wire):
     support: Supports
     reporters: float
     channel_std: float
+    method: Method
     schedule: Schedule
     seed: int
     round: int
@@ -87,7 +89,7 @@ class Wire2(Wire):
         shares = [self.channel_std, self.reporters, self.schedule.senders, self.schedule.contrasts]
         floats = [self.center, self.between_std, self.noise_std, self.typical_size, self.support, shares]
         return digest(
-            [*self.columns, self.kind.name, *role_texts(self.roles)],
+            [*self.columns, self.kind.name, self.method, *role_texts(self.roles)],
             floats,
             [self.schedule.window, self.seed, self.round],
         )
@@ -104,6 +106,7 @@ class Wire2(Wire):
                 "support",
                 "reporters",
                 "channel_std",
+                "method",
                 "round",
             )
         }
@@ -129,6 +132,7 @@ class Wire2(Wire):
             support=stored.array("support", each, -1, 2).astype(np.int8),
             reporters=float(stored.array("reporters", (), 0, 1)),
             channel_std=float(stored.array("channel_std", (), 1e-9, 1e3)),
+            method=stored.choice("method", ("folded", "polar")),
             schedule=Schedule(
                 float(stored.array("senders", (), 0, 1)),
                 float(stored.array("contrasts", (), 0, 1)),
@@ -171,7 +175,7 @@ class Wire2(Wire):
             raise ValueError(f"this plan is for {self.kind.words}")
 
     def _channel(self, dim: int) -> Channel:
-        return Channel(dim, self.channel_std, seed=self.key, framed=False)
+        return Channel(dim, self.channel_std, seed=self.key, method=self.method, framed=False)
 
     def _sizes(self, codes: Integers) -> tuple[Sizes, Floats]:
         """What the codes stand for, and how far each mean is expected to lie from the centre."""
