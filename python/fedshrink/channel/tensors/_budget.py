@@ -16,7 +16,7 @@ from fedshrink.channel.tensors._fit import Offer
 from fedshrink.channel.tensors._scales import Levels, Noise, ShapedNoise
 
 # About what the channel spends on a value beyond its information. Rehearsals measure the true figure.
-_OVERHEAD = 0.055
+_OVERHEAD = 0.045
 # A rehearsal takes runs as long as the channel's chunks, whose bits a value vary by about this much.
 _RUN, _RUN_LUCK = 2**17, 0.005
 # It takes enough of them to know the size to this share.
