@@ -14,6 +14,7 @@ CODECS = {
     "NumPy + constriction": None,
     "layered": {"method": "layered"},
     "folded": {},
+    "polar": {"method": "polar"},
     "folded, block 12": {"block": 12},
     "folded, block 16": {"block": 16},
 }
@@ -40,7 +41,7 @@ def call(name, direction, x, information):
 
 @pytest.mark.parametrize("name", CODECS)
 @DIRECTIONS
-@pytest.mark.parametrize("information", [1, 3, 10])
+@pytest.mark.parametrize("information", [0.25, 1, 1.5, 3, 10])
 def test_long_vector(timed, information, direction, name):
     function, message = call(name, direction, normal(LONG), information)
     overhead = f"overhead {8 * len(message) / LONG - information:.3f} bit"
@@ -53,7 +54,7 @@ def test_long_vector(timed, information, direction, name):
     )
 
 
-@pytest.mark.parametrize("name", list(CODECS)[:3])
+@pytest.mark.parametrize("name", list(CODECS)[:4])
 @DIRECTIONS
 @pytest.mark.parametrize("dim", [1, 16, 256])
 def test_one_call(timed, dim, direction, name):

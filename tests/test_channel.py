@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 from fedshrink.channel import expected_bits
 
-METHODS = ["folded", "layered"]
+FORMAT_1 = ["folded", "layered"]
+METHODS = [*FORMAT_1, "polar"]
 X = np.random.default_rng(0).normal(size=(6, 16)).astype(np.float32).astype(np.float64)
 
 
@@ -55,7 +56,7 @@ def test_for_bits_spends_its_budget(method, dim, bits):
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", FORMAT_1)
 def test_a_short_message_ends_within_a_byte_of_the_long_rate(method):
     data = np.random.default_rng(3).normal(size=(20_000, 16))
     long = fs.Channel(data.size, 0.2, seed=1, method=method, framed=False).encode(data.ravel(), stream=0)
@@ -68,7 +69,7 @@ def test_a_short_message_ends_within_a_byte_of_the_long_rate(method):
     [
         *(
             (method, *case)
-            for method in METHODS
+            for method in FORMAT_1
             for case in [(8, 1), (1, 3), (1, 13), (2, 4), (64, 0.1), (64, 2)]
         ),
         *[("folded", 1000, 0.02), ("folded", 100_000, 0.01), ("paper", 8, 1), ("paper", 64, 0.25)],
@@ -91,8 +92,10 @@ def test_folding_is_not_used_where_it_would_cost_more():
     assert expected_bits(64, 3.0) < expected_bits(64, 3.0, method="layered") - 0.1
 
 
-@pytest.mark.parametrize("dim", [1, 2, 5, 7, 9, 17, 1023, 1025, 16_384, 16_385, 49_153])
-@pytest.mark.parametrize(("method", "block"), [("layered", None), ("folded", None), ("folded", 11)])
+@pytest.mark.parametrize("dim", [1, 2, 5, 7, 9, 17, 1023, 1025, 16_384, 16_385, 49_153, 131_073])
+@pytest.mark.parametrize(
+    ("method", "block"), [("layered", None), ("folded", None), ("folded", 11), ("polar", None)]
+)
 def test_single_batch_and_threads_agree(dim, method, block):
     data = np.random.default_rng(dim).normal(size=(max(3, 60_000 // dim), dim))
     channel = fs.Channel(dim, 0.1, seed=2, method=method, block=block)
@@ -110,7 +113,7 @@ def test_every_vector_width_gives_the_same_bits():
     code = """
 import hashlib, numpy as np, fedshrink as fs
 digest, x = hashlib.sha256(), np.random.default_rng(0).standard_t(3, 40_003)
-for method, block in [("layered", None), ("folded", None), ("folded", 13)]:
+for method, block in [("layered", None), ("folded", None), ("folded", 13), ("polar", None)]:
     channel = fs.Channel(x.size, np.linspace(0.01, 1, x.size), seed=3, method=method, block=block)
     message = channel.encode(x, stream=1)
     digest.update(message + channel.decode(message, stream=1).tobytes())

@@ -13,6 +13,9 @@ CODECS = [
     ("folded", 8, 13, 40_000),
     ("folded", 12, 12, 20_000),
     ("folded", 16, 16, 8_000),
+    ("polar", None, 8, 100_000),
+    ("polar", None, 13, 40_000),
+    ("polar", None, 150, 8_000),
 ]
 
 
@@ -56,7 +59,7 @@ def test_error_is_gaussian(method, block, dim, rows, information, place):
     assert failures(errors_at(channel, place * np.linspace(1, 1.3, dim), rows)) == []
 
 
-@pytest.mark.parametrize("method", ["folded", "layered"])
+@pytest.mark.parametrize("method", ["folded", "layered", "polar"])
 def test_error_is_gaussian_along_a_long_vector_with_its_own_scales(method):
     rng = np.random.default_rng(0)
     noise, signal, center = np.exp(rng.normal(0, 2, (3, 400_008)))
@@ -69,9 +72,51 @@ def test_error_is_gaussian_along_a_long_vector_with_its_own_scales(method):
     assert np.abs(np.fft.irfft(spectrum)[1:] / errors.size).max() < 6 / np.sqrt(errors.size)
 
 
-@pytest.fixture(scope="module")
-def sound_errors():
-    errors = errors_at(fs.Channel(8, 0.5, seed=2), 0.3, 100_000)
+def joined_pairs(positions):
+    """For each depth of the polar method's tree, pairs of coordinates whose bits it joins."""
+    lengths = [len(positions)]
+    while max(lengths) > 1:
+        pairs = [(positions[: n // 2], positions[n // 2 : n // 2 * 2]) for n in sorted(set(lengths)) if n > 1]
+        yield tuple(map(np.concatenate, zip(*pairs, strict=True)))
+        lengths = [part for n in set(lengths) for part in (n // 2, n - n // 2)]
+
+
+def dependence(errors):
+    """The largest z-score of a product over joined coordinates: of errors, or of the digits' waves."""
+    waves = [
+        wave(2 * np.pi * errors / period) - mean * np.exp(-2 * (np.pi / period) ** 2)
+        for period in (3.25, 6.5)
+        for wave, mean in ((np.cos, 1), (np.sin, 0))
+    ]
+    products = (
+        values[:, first] * values[:, second]
+        for first, second in joined_pairs(np.arange(errors.shape[1]))
+        for values in (errors, *waves)
+    )
+    return max(abs(product.sum()) / np.sqrt((product**2).sum()) for product in products)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dim", [64, 1001, 131_072])
+@pytest.mark.parametrize(("signal", "place"), [(0.3, 0.0), (0.3, 0.81), (1.5, -1.6), (50.0, 40.0)])
+def test_coordinates_that_the_polar_tree_joins_are_independent(dim, signal, place):
+    errors = errors_at(fs.Channel(dim, 1.0, signal, seed=6, method="polar"), place, 2**20 // dim)
+    assert dependence(errors) < 4.8
+    assert failures(errors.reshape(-1)[: errors.size // 8 * 8].reshape(-1, 8)) == []
+
+
+@pytest.mark.parametrize("depth", [0, 3])
+def test_a_planted_bias_between_joined_coordinates_is_caught(depth):
+    errors = errors_at(fs.Channel(1001, 1.0, seed=6, method="polar"), 0.4, 500)
+    first, second = list(joined_pairs(np.arange(1001)))[depth]
+    # Each error stays normal, but one pair in twenty gets errors of the same sign.
+    errors[:25, second] = np.copysign(errors[:25, second], errors[:25, first])
+    assert dependence(errors) > 4.8
+
+
+@pytest.fixture(scope="module", params=["folded", "polar"])
+def sound_errors(request):
+    errors = errors_at(fs.Channel(8, 0.5, seed=2, method=request.param), 0.3, 100_000)
     assert failures(errors) == []
     return errors
 
@@ -92,7 +137,7 @@ def test_a_planted_fault_is_caught(sound_errors, fault, caught_by):
     assert caught_by in failures(fault(sound_errors))
 
 
-@pytest.mark.parametrize("method", ["folded", "layered"])
+@pytest.mark.parametrize("method", ["folded", "layered", "polar"])
 def test_an_outlier_costs_bits_and_is_never_clipped(method):
     channel = fs.Channel(16, 0.01, seed=3, method=method)
     lengths = []
@@ -103,7 +148,7 @@ def test_an_outlier_costs_bits_and_is_never_clipped(method):
     assert lengths == sorted(set(lengths))
 
 
-@pytest.mark.parametrize("method", ["folded", "layered"])
+@pytest.mark.parametrize("method", ["folded", "layered", "polar"])
 @pytest.mark.parametrize(("noise", "signal"), [(1.0, 0.0), (1e-12, 1.0), (1e-200, 1e-199), (1e200, 1e201)])
 def test_extreme_scales(method, noise, signal):
     channel = fs.Channel(8, noise, signal, seed=4, method=method)

@@ -1,4 +1,4 @@
-"""Format 1's messages stay the same for ever. The files under data/format1 are never made again."""
+"""A channel's messages stay the same for ever. The files that hold them are never made again."""
 
 import hashlib
 import json
@@ -16,6 +16,9 @@ import pytest
 TESTS = Path(__file__).parent
 MESSAGES = json.loads((TESTS / "data/format1/messages.json").read_text())
 BUDGETS = json.loads((TESTS / "data/format1/messages-for-bits.json").read_text())
+POLAR = json.loads((TESTS / "data/format2/messages.json").read_text())
+MESSAGES += [case for case in POLAR if "channel" in case]
+BUDGETS += [case for case in POLAR if "for_bits" in case]
 
 
 def check_message(channel, case):

@@ -138,8 +138,9 @@ class Channel:
         """The channel whose payloads average `bits` a coordinate, for x ~ N(center, signal_std**2).
 
         Every coordinate gets the same share, so `noise_std` is proportional to `signal_std`. The noise comes
-        from a formula that never changes, as stored messages depend on it. A message of under 3 bytes, or a
-        budget of under 0.1 bit, can spend more than `bits`: `expected_bits` says how much.
+        from a formula that never changes, as stored messages depend on it. Except with the polar method, a
+        message of under 3 bytes, or a budget of under 0.1 bit, can spend more than `bits`: `expected_bits`
+        says how much.
 
         Args:
             bits: The mean payload bits a coordinate. A frame's five bytes come on top.

@@ -1,4 +1,4 @@
-//! What format 1 stored is read and written the same, to the bit, on any processor.
+//! What formats 1 and 2 stored is read and written the same, to the bit, on any processor.
 //!
 //! The files are compiled in, so that the binary runs alone under an emulator.
 
@@ -9,7 +9,16 @@ use sha2::{Digest, Sha256};
 
 macro_rules! golden {
     ($name:literal) => {
-        serde_json::from_str::<Value>(include_str!(concat!("../../../tests/data/format1/", $name))).unwrap()
+        golden!(1, $name)
+    };
+    ($format:literal, $name:literal) => {
+        serde_json::from_str::<Value>(include_str!(concat!(
+            "../../../tests/data/format",
+            $format,
+            "/",
+            $name
+        )))
+        .unwrap()
     };
 }
 
@@ -63,16 +72,22 @@ fn check_message(settings: Settings, case: &Value) {
     assert_eq!(channel.encode_one(&x, stream).unwrap(), message, "{name}");
 }
 
+/// The messages of every format whose channel is made in this way.
+fn cases(made_by: &str) -> Vec<Value> {
+    let files = [golden!("messages.json"), golden!("messages-for-bits.json"), golden!(2, "messages.json")];
+    files.iter().flat_map(list).filter(|case| case.get(made_by).is_some()).cloned().collect()
+}
+
 #[test]
 fn messages_keep_their_bits() {
-    for case in list(&golden!("messages.json")) {
+    for case in &cases("channel") {
         check_message(settings(&case["channel"]), case);
     }
 }
 
 #[test]
 fn a_budget_picks_the_same_noise_and_message() {
-    for case in list(&golden!("messages-for-bits.json")) {
+    for case in &cases("for_bits") {
         let settings = settings(&case["for_bits"]);
         let snr = snr_for_bits(settings.method, settings.dim, case["for_bits"]["bits"].as_f64().unwrap());
         let ratio = snr.unwrap().sqrt();

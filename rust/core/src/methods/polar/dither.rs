@@ -93,14 +93,17 @@ mod tests {
             (seed.coins(0, 0), Vec::new(), Vec::new(), Vec::new());
         let mut encoder = Encoder::new(&mut buffer);
         draw(&coins, x.len(), &mut draws, &mut places, |doubt| doubt.encode(&mut encoder, &coins, &x));
-        let (mut seen, mut expected) = ([0.0; 8], [0.0; 8]);
+        let (mut counted, mut expected) = ([0.0; 8], [0.0; 8]);
         for (&word, &kept) in draws.as_flattened().iter().zip(&places) {
             let bin = (32.0 * place(word)) as usize;
-            seen[bin] += f64::from(kept != place(word));
+            counted[bin] += f64::from(kept != place(word));
             expected[bin] += wrapped::refusal(wrapped::offset(0.4, place(word)));
         }
         assert!(
-            seen.iter().zip(expected).all(|(seen, expected)| (seen - expected).abs() < 4.0 * expected.sqrt())
+            counted
+                .iter()
+                .zip(expected)
+                .all(|(counted, expected)| (counted - expected).abs() < 4.0 * expected.sqrt())
         );
     }
 }

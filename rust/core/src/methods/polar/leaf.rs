@@ -14,8 +14,8 @@ const BINS: usize = 128;
 const LEAST_CLASS: f64 = 1.0 / (1u64 << 28) as f64;
 const LEAST_BIN: f64 = 1.0 / (1 << 18) as f64;
 /// The move follows a logistic law with a heavier tail. These two were fitted to the bits spent.
-const SLOPE: f64 = 2.3;
-const TAIL: f64 = 0.4;
+const SLOPE: f64 = 2.2;
+const TAIL: f64 = 0.22;
 
 #[inline(always)]
 fn rank(value: f64, least: f64, ranks: usize) -> usize {

@@ -115,7 +115,7 @@ impl Tree {
     }
 
     fn add(&mut self, node: Node) {
-        let kind = node.others.kind();
+        let kind = if node.others.kind() == node.last.kind() { node.last.kind() } else { SPLIT };
         self.nodes.push(kind);
         match kind {
             SPLIT if node.length <= SMALL => self.add_leaves(node),

@@ -181,9 +181,14 @@ impl<T: Side, const PRIOR: bool> Walk<'_, T, PRIOR> {
                 self.bits[position..][..3].copy_from_slice(&[xor ^ second, second, third]);
             }
             _ => {
-                let [s, t] = self.two([both_xor(a, c), both_xor(b, d)], position);
-                let [u, v] = self.two([both_given(a, c, s), both_given(b, d, t)], position + 2);
-                self.bits[position..][..4].copy_from_slice(&[s ^ u, t ^ v, u, v]);
+                let xors = self.two([both_xor(a, c), both_xor(b, d)], position);
+                let last = self.two([both_given(a, c, xors[0]), both_given(b, d, xors[1])], position + 2);
+                self.bits[position..][..4].copy_from_slice(&[
+                    xors[0] ^ last[0],
+                    xors[1] ^ last[1],
+                    last[0],
+                    last[1],
+                ]);
             }
         }
     }

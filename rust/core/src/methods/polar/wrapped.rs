@@ -37,11 +37,11 @@ fn series<const TERMS: usize>(turns: f64, decay: f64) -> [f64; 2] {
     let twice = 2.0 * cos_turns(turns);
     let (mut before, mut wave, mut weight, mut ratio) = (2.0, twice, decay, decay);
     let mut sums = [1.0, weight * wave];
-    for k in 2..TERMS + 1 {
+    for previous in 1..TERMS {
         (before, wave) = (wave, twice * wave - before);
         ratio *= decay * decay;
         weight *= ratio;
-        sums[k % 2] += weight * wave;
+        sums[(previous + 1) % 2] += weight * wave;
     }
     sums
 }
