@@ -1,4 +1,4 @@
-"""Plans, aggregators and populations of format 1 open for ever. Their files are never made again."""
+"""Stored plans, aggregators and populations open for ever. Their files are never made again."""
 
 import base64
 import json
@@ -7,6 +7,7 @@ from pathlib import Path
 import fedshrink as fs
 import numpy as np
 import pytest
+from fedshrink.federated import pilot_message
 
 GOLDEN = Path(__file__).parent / "data" / "format1"
 EXPECTED = json.loads((GOLDEN / "expected.json").read_text())
@@ -61,3 +62,27 @@ def test_documents_come_back_whole_and_a_later_format_is_refused(name):
     assert json.loads(DOCUMENTS[name].from_json(stored(name)).to_json()) == fields
     with pytest.raises(ValueError, match=r"format 9 and this release reads .*: upgrade"):
         DOCUMENTS[name].from_json(json.dumps(fields | {"format": 9}))
+
+
+FORMAT_2 = json.loads((GOLDEN.with_name("format2") / "rounds.json").read_text())
+
+
+@pytest.mark.parametrize("golden", FORMAT_2.values(), ids=FORMAT_2)
+def test_a_round_of_format_2(golden):
+    plan = fs.Plan.from_json(json.dumps(golden["plan"]))
+    summaries = fs.summarize(golden["table"], "g", plan.columns, **golden["roles"])
+    assert json.loads(plan.to_json()) == golden["plan"]
+    assert json.loads(plan.aggregator().update(plan.encode_all(summaries)).to_json()) == golden["aggregator"]
+    resumed = fs.Aggregator.from_json(json.dumps(golden["aggregator"]))
+    moments, damaged = resumed._wire.decode(list(resumed._first.values()), list(resumed._first))
+    assert not damaged
+    for name, values in golden["decoded"].items():
+        np.testing.assert_allclose(np.nan_to_num(getattr(moments, name))[:6], values, rtol=1e-12)
+    client = summaries.take(np.arange(len(summaries)) == golden["pilot"]["client"])
+    assert pilot_message(client, "p").hex() == golden["pilot"]["message"]
+    population = fs.Population.from_json(json.dumps(golden["population"]))
+    assert json.loads(population.to_json()) == golden["population"]
+    result = population.personalize(summaries)
+    np.testing.assert_allclose(
+        [result.estimate[:3], result.se[:3]], [golden["estimate"], golden["se"]], rtol=1e-9
+    )
