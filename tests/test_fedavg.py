@@ -104,6 +104,40 @@ def test_the_budget_is_spent_on_the_update_and_not_on_the_model():
     assert strategy.plain_bytes == {1: 2 * sum(array.nbytes for array in START.values())}
 
 
+def test_a_second_start_has_noise_of_its_own():
+    strategy, grid = flower.CompressedUpdates(FedAvg(), noise_std=0.5, seed=1), Grid([app()] * 2)
+    first, second = ((trained(strategy, grid)["weight"] - START["weight"] - STEP).ravel() for _ in range(2))
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
+
+
+def test_two_messages_for_one_node_are_refused():
+    class Twice(FedAvg):
+        def configure_train(self, *arguments):
+            return [*super().configure_train(*arguments), *super().configure_train(*arguments)]
+
+    with pytest.raises(ValueError, match="two messages in a round"):
+        trained(flower.CompressedUpdates(Twice(), bits=2), Grid([app()] * 2))
+
+
+def test_a_record_beside_the_model_is_not_taken_for_an_update_of_it():
+    step = np.random.default_rng(1).normal(size=400_000)
+    client, seen = ClientApp(mods=[flower.compression_mod]), []
+
+    @client.train()
+    def train(message, context):
+        content = {"arrays": message.content["arrays"], "variates": record({"weight": step})}
+        return Message(RecordDict(content), reply_to=message)
+
+    class Watching(FedAvg):
+        def aggregate_train(self, server_round, replies):
+            seen.extend(reply.content["variates"]["weight"].numpy() for reply in replies)
+            return None, None
+
+    strategy = flower.CompressedUpdates(Watching(fraction_evaluate=0), bits=4, seed=1)
+    strategy.start(Grid([client] * 2), record({"weight": 100 * step[::-1]}), num_rounds=1)
+    assert np.std(seen - step) < 0.1
+
+
 def cut_short(replies):
     ((name, array),) = replies[0].content["model"].items()
     replies[0].content["model"][name] = Array(array.dtype, array.shape, array.stype, array.data[:-1])

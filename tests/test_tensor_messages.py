@@ -106,6 +106,7 @@ def test_the_stated_memory_is_enough_and_is_the_limit(tensors, size):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:noise took values")
 def test_fuzzed_messages_with_a_valid_check_are_decoded_or_refused(data, monkeypatch):
     rng, (header, payload, _) = np.random.default_rng(5), _message.read(data, SECRET, 2**30)
     index, fields = _message.index_bytes(header.entries), _message._fields(header.scales)

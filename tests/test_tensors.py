@@ -201,7 +201,9 @@ def test_rounding_keeps_to_finite_values_and_can_be_left_out():
     data = fs.compress(x, noise_std=100, **KEY)
     wide = fs.decompress(data, rounded=False, **KEY)
     assert (wide.dtype, wide.max() > 65600) == (np.float64, True)
-    np.testing.assert_array_equal(fs.decompress(data, **KEY), np.minimum(wide, 65504).astype(np.float16))
+    with pytest.warns(RuntimeWarning, match="past the largest float16"):
+        narrow = fs.decompress(data, **KEY)
+    np.testing.assert_array_equal(narrow, np.minimum(wide, 65504).astype(np.float16))
 
 
 @pytest.mark.parametrize(
@@ -217,7 +219,8 @@ def test_rounding_keeps_to_finite_values_and_can_be_left_out():
         ([1e300], {}, ValueError, "at most 1e.250"),
         ([1e9], {"bits": None, "noise_std": 1e-9}, ValueError, "times the noise"),
         ({"a": [1j]}, {}, TypeError, r"tensors\['a'\] holds complex128"),
-        ({"a": {"b": 1.0}}, {}, TypeError, "holds object"),
+        ({"a": {"b": 1.0}}, {}, TypeError, r"tensors\['a'\] is itself a mapping"),
+        ({"a": None}, {}, TypeError, "holds object"),
         ([[1.0], [1.0, 2.0]], {}, TypeError, "cannot be read as an array"),
         (np.ma.masked_less([1.0, 2.0], 2), {}, ValueError, "masked"),
         (np.broadcast_to(1.0, (2**16, 2**16)), {}, ValueError, "at most 2..31"),

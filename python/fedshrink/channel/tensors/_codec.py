@@ -1,5 +1,6 @@
 """`compress` and `decompress`."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -194,9 +195,16 @@ def _exact_arrays(header: Header) -> Iterator[tuple[str, NDArray[Any]]]:
         yield entry.name, (words != 0 if entry.dtype == "bool" else words.view(dtype)).reshape(entry.shape)
 
 
-def _rounded(values: Floats, dtype: str) -> NDArray[Any]:
+def _rounded(values: Floats, name: str, dtype: str) -> NDArray[Any]:
     """To the nearest finite value of the type."""
     largest = (2 - 2.0**-7) * 2.0**127 if dtype == "bfloat16" else float(np.finfo(dtype).max)
+    if max(values.max(), -values.min()) > largest:
+        warnings.warn(
+            f"noise took values of {_inputs.label(name)} past the largest {dtype}, and rounding them biases "
+            "them towards 0; pass rounded=False, or send less noise",
+            RuntimeWarning,
+            stacklevel=3,
+        )
     return np.clip(values, -largest, largest, out=values).astype(_inputs.dtype_named(dtype), copy=False)
 
 
@@ -217,6 +225,9 @@ def decompress(
         DecodeError: If the message is damaged, has another seed or stream, or could pass `max_memory`.
         ValueError: If a setting is out of range.
         TypeError: If an argument has the wrong type.
+
+    Warns:
+        RuntimeWarning: If a value that is rounded lies past its dtype's largest, since that adds a bias.
     """
     header, payload, channel_seed = _read(data, seed, stream, max_memory)
     found = dict(_exact_arrays(header))
@@ -227,7 +238,7 @@ def decompress(
         values *= unit
         del channel, unit
         for entry, array in _scattered(tensors, values, centred=True):
-            found[entry.name] = _rounded(array, entry.dtype) if rounded else array
+            found[entry.name] = _rounded(array, entry.name, entry.dtype) if rounded else array
     elif payload:
         raise DecodeError("the message is damaged: it has a payload and no values for it")
     arrays = {}

@@ -46,6 +46,8 @@ def _from_torch(tensor: Any) -> Any:
 
 
 def _array(name: str, tensor: Any) -> NDArray[Any]:
+    if isinstance(tensor, Mapping):
+        raise TypeError(f"{label(name)} is itself a mapping; flatten it, with names such as 'layer.weight'")
     if np.ma.is_masked(tensor):
         raise ValueError(f"{label(name)} has masked values; fill them first")
     try:

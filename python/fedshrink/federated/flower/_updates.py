@@ -27,9 +27,10 @@ def _snapshot(content: RecordDict) -> _Records:
     return {key: dict(record) for key, record in content.array_records.items()}
 
 
-def _model(sent: _Records, key: str) -> _Arrays:
-    """What a reply's record is an update of: the only record that was sent, or that with its key."""
-    record = next(iter(sent.values())) if len(sent) == 1 else sent.get(key, {})
+def _model(sent: _Records, reply: Message, key: str) -> _Arrays:
+    """What a reply's record is an update of: the record sent under its key, or a lone one renamed."""
+    renamed = len(sent) == 1 and sent.keys().isdisjoint(reply.content.array_records)
+    record = next(iter(sent.values())) if renamed else sent.get(key, {})
     return {name: array.numpy() for name, array in record.items()}
 
 
@@ -47,7 +48,7 @@ def _shifted(arrays: _Arrays, model: _Arrays, sign: int, exact: Iterable[str]) -
 def _randomness(request: Mapping[str, Any], message: Message, key: str, node: int) -> dict[str, Any]:
     return {
         "seed": int.from_bytes(request["seed"], "little"),
-        "stream": (message.metadata.run_id, request["round"], node, key),
+        "stream": (message.metadata.run_id, request["rounds"], node, key),
     }
 
 
@@ -80,7 +81,7 @@ def compression_mod(
     for key, record in reply.content.array_records.items():
         trained = {name: array.numpy() for name, array in record.items()}
         data = compress(
-            _shifted(trained, _model(sent, key), -1, request["exact"]),
+            _shifted(trained, _model(sent, reply, key), -1, request["exact"]),
             exact=request["exact"],
             **setting,
             **_randomness(request, message, key, message.metadata.dst_node_id),
@@ -135,10 +136,17 @@ class CompressedUpdates(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        """The strategy's messages for `server_round`, `arrays`, `config` and `grid`, with our settings."""
+        """The strategy's messages for `server_round`, `arrays`, `config` and `grid`, with our settings.
+
+        Raises:
+            ValueError: If two of the messages are for one node.
+        """
         messages = list(self._strategy.configure_train(server_round, arrays, config, grid))
-        self._request["round"] = server_round
+        # Not `server_round`, which starts again at each `start` and would repeat the streams.
+        self._request["rounds"] = self._request.get("rounds", 0) + 1
         self._sent = {each.metadata.dst_node_id: (each, _snapshot(each.content)) for each in messages}
+        if len(self._sent) < len(messages):
+            raise ValueError("the strategy sends a node two messages in a round, which would share a stream")
         request = ConfigRecord(self._request | self._setting)
         for message in messages:
             message.content = RecordDict({**message.content, _KEY: request})
@@ -155,17 +163,20 @@ class CompressedUpdates(Strategy):
     def _restored(self, server_round: int, reply: Message) -> Message:
         node, content = reply.metadata.src_node_id, RecordDict(dict(reply.content))
         (asked, sent), sent_bytes, plain_bytes = self._sent[node], 0, 0
+        # Twice what was sent leaves room for what a client adds, such as control variates.
+        limit = 2 * memory_to_decode(
+            {f"{key}/{name}": array.numpy() for key in sent for name, array in sent[key].items()}
+        )
         for key, record in reply.content.array_records.items():
             if _KEY not in record:
                 logging.getLogger("fedshrink").warning(
                     "Node %d lacks compression_mod, and sent plain arrays", node
                 )
                 continue
-            model, data = _model(sent, key), record[_KEY].data
+            model, data = _model(sent, reply, key), record[_KEY].data
             randomness = _randomness(self._request, reply, key, node)
             try:
-                # Twice the model leaves room for what a client adds, such as control variates.
-                update = decompress(data, max_memory=2 * memory_to_decode(model), **randomness)
+                update = decompress(data, max_memory=limit, **randomness)
                 if not isinstance(update, dict) or any(
                     each.dtype.kind not in "biuf" for each in update.values()
                 ):
