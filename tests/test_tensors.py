@@ -4,6 +4,7 @@ import fedshrink as fs
 import ml_dtypes
 import numpy as np
 import pytest
+from fedshrink.channel.tensors._codec import _rounded
 from scipy import stats
 
 KEY = {"seed": 7, "stream": (3, "clinic")}
@@ -194,6 +195,22 @@ def test_any_magnitude_is_sent(size):
     for name, array in state.items():
         assert (np.abs(back[name] - array) <= 5 * stds[name]).all()
         assert stds[name].max() < max(size / 20, 1e-250)
+
+
+def test_bfloat16_is_rounded_once_to_the_nearest():
+    every = np.arange(0x7F80, dtype=np.uint16).view(ml_dtypes.bfloat16).astype(float)
+    low, high = every[:-1], every[1:]
+    middle = (low + high) / 2
+    even = np.where(np.arange(len(low)) % 2, high, low)
+    for values, nearest in [
+        (np.nextafter(middle, 0), low),
+        (np.nextafter(middle, np.inf), high),
+        (middle, even),
+    ]:
+        for sign in (1, -1):
+            np.testing.assert_array_equal(
+                _rounded(sign * values, "", "bfloat16").astype(float), sign * nearest
+            )
 
 
 def test_rounding_keeps_to_finite_values_and_can_be_left_out():

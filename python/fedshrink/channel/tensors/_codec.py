@@ -205,7 +205,12 @@ def _rounded(values: Floats, name: str, dtype: str) -> NDArray[Any]:
             RuntimeWarning,
             stacklevel=3,
         )
-    return np.clip(values, -largest, largest, out=values).astype(_inputs.dtype_named(dtype), copy=False)
+    np.clip(values, -largest, largest, out=values)
+    if dtype == "bfloat16":
+        # Some releases of ml_dtypes round twice, through float32, so they are left nothing to round.
+        last_bit = np.maximum(np.frexp(values)[1], -125) - 8
+        np.ldexp(np.rint(np.ldexp(values, -last_bit)), last_bit, out=values)
+    return values.astype(_inputs.dtype_named(dtype), copy=False)
 
 
 def decompress(
