@@ -2,15 +2,17 @@
 
 import contextlib
 import hashlib
+import json
 import struct
 import tracemalloc
 import zlib
+from pathlib import Path
 
 import fedshrink as fs
 import numpy as np
 import pytest
 from fedshrink.channel import Parcel, memory_to_decode
-from fedshrink.channel.tensors import _inputs, _message
+from fedshrink.channel.tensors import _codec, _inputs, _message
 from fedshrink.channel.tensors._scales import EvenNoise, Layout, Scales, ShapedNoise
 
 KEY = {"seed": 7, "stream": (3, 1)}
@@ -161,3 +163,37 @@ def test_a_message_written_from_the_format_page_decodes():
     back = fs.decompress(front + sealed[0], seed=7, stream=(3, "a"))["m"]
     expected = channel.decode(payload, 0) * noise + center * 2 ** (base / 4) / 4
     np.testing.assert_allclose(back, [np.zeros(130), expected], rtol=1e-12)
+
+
+GOLDEN = json.loads((Path(__file__).parent / "data" / "format2" / "tensors.json").read_text())
+
+
+def stored(case):
+    stream = tuple(case["stream"]) if isinstance(case["stream"], list) else case["stream"]
+    return bytes.fromhex(case["message"]), {"seed": int(case["seed"]), "stream": stream}
+
+
+def described(found):
+    """Each array's name, dtype, shape and a digest of its little-endian bytes."""
+    return [
+        [name, array.dtype.name, list(array.shape), hashlib.sha256(_codec._little_endian(array)).hexdigest()]
+        for name, array in (found.items() if isinstance(found, dict) else [(None, found)])
+    ]
+
+
+@pytest.mark.parametrize("case", GOLDEN, ids=lambda case: case["name"])
+def test_stored_messages_decode_to_the_bit(case):
+    message, key = stored(case)
+    assert described(fs.decompress(message, **key)) == case["tensors"]
+    assert described(fs.decompress(message, rounded=False, **key)) == case["unrounded"]
+    assert described(fs.noise_std_of(message, **key)) == case["noise_std"]
+
+
+def test_the_stored_messages_cover_every_layout_and_dtype():
+    entries = []
+    for message, key in map(stored, GOLDEN):
+        entries += _message.read(message, _inputs.secret(**key), 2**30)[0].entries
+    assert ({each.layout for each in entries}, {each.dtype for each in entries}) == (
+        set(Layout),
+        set(_message.DTYPES),
+    )
