@@ -92,6 +92,7 @@ def test_folding_is_not_used_where_it_would_cost_more():
     assert expected_bits(64, 3.0) < expected_bits(64, 3.0, method="layered") - 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dim", [1, 2, 5, 7, 9, 17, 1023, 1025, 16_384, 16_385, 49_153, 131_073])
 @pytest.mark.parametrize(
     ("method", "block"), [("layered", None), ("folded", None), ("folded", 11), ("polar", None)]

@@ -59,6 +59,7 @@ def test_error_is_gaussian(method, block, dim, rows, information, place):
     assert failures(errors_at(channel, place * np.linspace(1, 1.3, dim), rows)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["folded", "layered", "polar"])
 def test_error_is_gaussian_along_a_long_vector_with_its_own_scales(method):
     rng = np.random.default_rng(0)
@@ -121,6 +122,7 @@ def sound_errors(request):
     return errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "caught_by"),
     [

@@ -149,6 +149,7 @@ def test_a_pilots_summary_is_within_a_fraction_of_its_noise(unit):
     np.testing.assert_allclose(rounded.sample_var, exact.sample_var, rtol=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", ["auto", "reml"])
 @pytest.mark.parametrize("scale", [1, 30, 1000])
 @pytest.mark.parametrize("told_by", ["exposure", "noise_var"])

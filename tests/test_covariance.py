@@ -70,6 +70,7 @@ def test_the_correction_is_the_normal_posterior_of_the_full_matrices(counts):
         assert factor[row] * pull[row] * between_var == pytest.approx(variance, abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", [8, 32, 33, 65, 256])
 @pytest.mark.parametrize(("between", "noise"), [(0.8, 0.0), (0.0, 0.8)])
 def test_there_is_no_cliff_and_intervals_cover(columns, between, noise):

@@ -133,6 +133,7 @@ def test_any_value_in_any_place(source, name, kind, use, data):
     refused_or_usable(kind, use, json.dumps(fields), source)
 
 
+@pytest.mark.slow
 @SOURCES
 @READERS
 @given(data=st.data())

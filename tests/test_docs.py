@@ -14,6 +14,7 @@ PAGES = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.slow
 @PAGES
 def test_examples(page, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")

@@ -131,6 +131,7 @@ def test_a_client_in_the_wrong_unit_is_flagged_and_harms_no_other(bits, seed):
     assert np.mean((result.estimate - truth)[1:] ** 2) < 1.15 * np.mean((clean.estimate - truth)[1:] ** 2)
 
 
+@pytest.mark.slow
 @both_ways
 def test_wide_data(bits):
     records, owners, truth = draw(

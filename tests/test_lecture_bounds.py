@@ -185,6 +185,7 @@ def test_the_uniformity_bound_answers_both_ways():
 CONSTRAINTS = [Bits(1), Bits(3), Bits(12), *map(LocalPrivacy, [0.1, 1, 4, 12])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("constraint", CONSTRAINTS, ids=str)
 @pytest.mark.parametrize("dim", [1, 2, 7, 64])
 def test_no_bound_is_above_an_achieved_worst_risk(dim, constraint):

@@ -213,6 +213,7 @@ def test_impossible_counts_are_refused(events, size, role, words):
         fs.fit({"g": list("ab"), "y": [1, events], "n": [3, size]}, "g", **{role: "n"})
 
 
+@pytest.mark.slow
 @both_ways
 @pytest.mark.parametrize("columns", [1, 3])
 @pytest.mark.parametrize("sizes", [(2,), (1, 3, 8), (200,)])

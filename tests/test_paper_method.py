@@ -135,6 +135,7 @@ def best_mean_length(runs):
     return total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exponent", [*EXPONENTS, 2.0])
 def test_the_zipf_code_is_complete_and_nearly_optimal(exponent):
     code, runs = ZipfCode(exponent), bands(exponent)

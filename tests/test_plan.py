@@ -41,6 +41,7 @@ def test_every_byte_is_counted(flights, pilot, plan):
     assert traffic.pilot_bytes == sum(len(pilot_message(each, name)) for name, each in pilot.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bits", [1, 3, 6])
 @pytest.mark.parametrize("missing", [0.0, 0.01])
 def test_a_wide_payload_is_within_half_a_bit_of_the_budget(bits, missing):

@@ -96,6 +96,7 @@ def test_progress_shows_during_a_long_trial(capsys):
     assert ticked()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("bits", "most"), [(2, 1.04), (1, 1.10), (0.5, 1.25)])
 def test_long_messages_come_near_the_bound(bits, most):
     result = fs.simulate(users=100, samples=10, dim=4096, bits=bits, trials=6)

@@ -170,6 +170,7 @@ def test_a_client_without_records_gets_the_regression():
     assert result.se**2 > population.between_var + population.parent_var
 
 
+@pytest.mark.slow
 def test_a_round_across_machines_and_through_files(tmp_path, monkeypatch):
     table, _ = draw(np.random.default_rng(5), 80)
     monkeypatch.chdir(tmp_path)
