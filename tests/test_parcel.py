@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fedshrink.channel import Parcel
+from fedshrink.channel import Envelope, Parcel
 
 STREAMS = np.arange(3, dtype=np.uint64)
 COUNTS = np.array([[4, 4], [0, 7], [1, 1]], dtype=np.uint64)
@@ -36,3 +36,12 @@ def test_lengths_must_agree(short):
 def test_fortran_order_is_refused():
     with pytest.raises(TypeError, match="C order"):
         Parcel(7, False).seal(STREAMS, np.asfortranarray(COUNTS), FIELDS, [], PAYLOADS)
+
+
+@pytest.mark.parametrize(("rows", "strings"), [(1, 2), (2, 1), (3, 2), (2, 3)])
+def test_an_envelope_refuses_arguments_of_unequal_length(rows, strings):
+    streams, counts = np.arange(2, dtype=np.uint64), np.ones((rows, 3), np.uint64)
+    with pytest.raises(ValueError, match="each of 2 streams"):
+        Envelope(7).seal(streams, counts, [b"x"] * strings)
+    with pytest.raises(ValueError, match="each of 2 streams"):
+        Envelope(7).open(streams, [b"x"] * strings, counts)

@@ -2,6 +2,7 @@
 #![expect(clippy::needless_pass_by_value)]
 
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyBytes;
@@ -9,6 +10,13 @@ use pyo3::types::PyBytes;
 use crate::running::to_python;
 
 pub type Strings<'py> = Vec<Bound<'py, PyBytes>>;
+
+pub fn check_rows(name: &str, found: usize, rows: usize) -> PyResult<()> {
+    if found == rows {
+        return Ok(());
+    }
+    Err(PyValueError::new_err(format!("{name} must have a row for each of {rows} streams, not {found}")))
+}
 
 /// Seals and opens the clients' messages of one round.
 ///
@@ -31,13 +39,15 @@ impl Envelope {
 
     /// A message for each of `streams`, which holds its row of `counts` and its entry of `payloads`.
     ///
-    /// Raises `ValueError` if a count is 2**53 or more.
+    /// Raises `ValueError` if a count is 2**53 or more, or the arguments differ in length.
     fn seal<'py>(
         &self,
         streams: PyReadonlyArray1<'py, u64>,
         counts: PyReadonlyArray2<u64>,
         payloads: Strings,
     ) -> PyResult<Strings<'py>> {
+        check_rows("counts", counts.shape()[0], streams.len())?;
+        check_rows("payloads", payloads.len(), streams.len())?;
         let rows =
             streams.as_slice()?.iter().zip(counts.as_slice()?.chunks(counts.shape()[1])).zip(&payloads);
         rows.map(|((&stream, counts), payload)| {
@@ -59,6 +69,8 @@ impl Envelope {
         messages: Strings,
         mut counts: PyReadwriteArray2<u64>,
     ) -> PyResult<(Strings<'py>, Vec<(usize, String)>)> {
+        check_rows("counts", counts.shape()[0], streams.len())?;
+        check_rows("messages", messages.len(), streams.len())?;
         let (columns, mut damaged) = (counts.shape()[1], Vec::new());
         let rows = streams.as_slice()?.iter().zip(counts.as_slice_mut()?.chunks_mut(columns)).zip(&messages);
         let payloads = rows.enumerate().map(|(row, ((&stream, counts), message))| {

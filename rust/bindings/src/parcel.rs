@@ -4,22 +4,15 @@
 use std::ops::Range;
 
 use numpy::{Element, PyArray2, PyArrayMethods, PyReadonlyArray1, PyUntypedArrayMethods};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::envelope::Strings;
+use crate::envelope::{Strings, check_rows};
 use crate::running::to_python;
 
 type Matrix<'py, T> = Bound<'py, PyArray2<T>>;
 type Opened<'py> = (Strings<'py>, Strings<'py>, Vec<(usize, String)>);
-
-fn check_rows(name: &str, found: usize, rows: usize) -> PyResult<()> {
-    if found == rows {
-        return Ok(());
-    }
-    Err(PyValueError::new_err(format!("{name} must have a row for each of {rows} streams, not {found}")))
-}
 
 /// The number of columns of a matrix, which must have these rows and be in C order.
 fn width<T: Element>(name: &str, matrix: &Matrix<T>, rows: usize) -> PyResult<usize> {
