@@ -12,11 +12,12 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from fedshrink._base.arrays import Flags, Floats, Integers, ratio
-from fedshrink.channel import Channel, Envelope, decode_each
+from fedshrink.channel import Channel, Envelope
 from fedshrink.formats._contrasts import Streams, contrasts
 from fedshrink.formats._digest import digest
 from fedshrink.formats._document import Document
 from fedshrink.formats._interfaces import Wire
+from fedshrink.formats._payloads import decode_payloads
 from fedshrink.summaries import (
     NO_ROLES,
     Deviations,
@@ -200,23 +201,14 @@ class Wire1(Wire):
     def decode(self, messages: Sequence[bytes], clients: Sequence[str]) -> tuple[Moments, dict[int, str]]:
         envelope, width = Envelope(self.key), len(self.columns)
         streams, codes = envelope.streams(clients), np.empty((len(messages), width), np.uint64)
-        opened, refused = envelope.open(streams, messages, codes)
-        damaged, payloads = dict(refused), np.array(opened, dtype=object)
+        payloads, refused = envelope.open(streams, messages, codes)
+        damaged = dict(refused)
         counts = np.asfortranarray(codes.view(np.int64))
-        means, evidence = np.zeros(counts.shape, order="F"), np.zeros(counts.shape, order="F")
-        sent: Flags = np.zeros(counts.shape, bool, order="F")
-        for rows, columns in self._layouts(counts, streams):
-            vectors, failed = decode_each(
-                self._channel(width + columns.shape[1]), payloads[rows].tolist(), streams[rows]
-            )
-            means[rows], evidence[rows[:, None], columns], sent[rows[:, None], columns] = (
-                vectors[:, :width],
-                vectors[:, width:],
-                True,
-            )
-            for position, reason in failed:
-                row = int(rows[position])
-                damaged[row], counts[row], means[row], evidence[row] = reason, 0, 0.0, 0.0
+        means, evidence, sent, failed = decode_payloads(
+            payloads, streams, width, self._layouts(counts, streams), self._channel
+        )
+        counts[list(failed)] = 0
+        damaged |= failed
 
         scale, by_errors = self._scale(counts), self.evidence == "se"
         contrast = self._sends_contrast(counts, streams)

@@ -12,11 +12,12 @@ from typing import Any, Self
 import numpy as np
 
 from fedshrink._base.arrays import Flags, Floats, Integers, ratio
-from fedshrink.channel import FRAMING_BYTES, Channel, Envelope, Method, Parcel, decode_each
+from fedshrink.channel import FRAMING_BYTES, Channel, Envelope, Method, Parcel
 from fedshrink.formats._contrasts import Streams, contrasts, has_contrast
 from fedshrink.formats._digest import digest
 from fedshrink.formats._document import Document
 from fedshrink.formats._interfaces import Wire
+from fedshrink.formats._payloads import decode_payloads
 from fedshrink.formats.v2._kinds import KINDS, Kind, Sizes, kind_of
 from fedshrink.formats.v2._traits import decode_traits, encode_traits, read_roles, role_texts
 from fedshrink.summaries import Counts, Deviations, Moments, Roles, Supports
@@ -252,33 +253,20 @@ class Wire2(Wire):
         streams, width, open_ended = Envelope(self.key).streams(clients), len(self.columns), self.support < 2
         raw_codes = np.empty((len(messages), width), np.uint64)
         no_contrast, wider = (np.empty((len(messages), size), np.int64) for size in (1, open_ended.sum()))
-        notes, opened, refused = Parcel(self.key, False).open(
+        notes, payloads, refused = Parcel(self.key, False).open(
             streams, messages, raw_codes, [no_contrast, wider]
         )
-        damaged, payloads, codes = (
-            dict(refused),
-            np.array(opened, dtype=object),
-            np.asfortranarray(raw_codes.view(np.int64)),
-        )
+        damaged, codes = dict(refused), np.asfortranarray(raw_codes.view(np.int64))
         traits, unreadable = decode_traits(notes, self.roles, width)
         codes[unreadable] = 0
         damaged = dict.fromkeys(unreadable, "its covariates cannot be read") | damaged
         (counts, _, told), scale = self._sizes(codes)
         contrast = self._contrast_turn(counts, streams) & (no_contrast[:, 0] == 0)
-        means, evidence = np.zeros(codes.shape, order="F"), np.zeros(codes.shape, order="F")
-        sent: Flags = np.zeros(codes.shape, bool, order="F")
-        for rows, columns in self._layouts(counts, streams, contrast):
-            vectors, failed = decode_each(
-                self._channel(width + columns.shape[1]), payloads[rows].tolist(), streams[rows]
-            )
-            means[rows], evidence[rows[:, None], columns], sent[rows[:, None], columns] = (
-                vectors[:, :width],
-                vectors[:, width:],
-                True,
-            )
-            for position, reason in failed:
-                row = int(rows[position])
-                damaged[row], counts[row], means[row], evidence[row] = reason, 0, 0.0, 0.0
+        means, evidence, sent, failed = decode_payloads(
+            payloads, streams, width, self._layouts(counts, streams, contrast), self._channel
+        )
+        counts[list(failed)] = 0
+        damaged |= failed
 
         dof = np.where(sent & (counts > 1), np.minimum(counts - 1, np.where(contrast, 1, 2**53)[:, None]), 0)
         evidence = (evidence + ~contrast[:, None]) * (dof > 0) * self.noise_std
